@@ -1,0 +1,48 @@
+"""Shrink late-interaction indexes without re-encoding or training."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from voroprune.collection import Collection
+    from voroprune.errors import InputError
+    from voroprune.evaluation import evaluate, maxsim
+    from voroprune.files import read, write
+    from voroprune.pipeline import Profile, Ranking, rank, shrink
+
+__all__ = [
+    "Collection",
+    "InputError",
+    "Profile",
+    "Ranking",
+    "evaluate",
+    "maxsim",
+    "rank",
+    "read",
+    "shrink",
+    "write",
+]
+
+# Imported on first use, so that `voroprune --help` does not wait for NumPy and Numba.
+_HOMES = {
+    "Collection": "collection",
+    "InputError": "errors",
+    "Profile": "pipeline",
+    "Ranking": "pipeline",
+    "evaluate": "evaluation",
+    "maxsim": "evaluation",
+    "rank": "pipeline",
+    "read": "files",
+    "shrink": "pipeline",
+    "write": "files",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'voroprune' has no attribute {name!r}")
+    return getattr(import_module(f"voroprune.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,213 @@
+"""Ragged vectors with ids, and the checks that every input passes."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from voroprune.errors import InputError
+from voroprune.ragged import Ragged, spans
+
+BATCH_VALUES = 1 << 20
+"""Numbers in a batch of vectors: 8,192 rows at width 128."""
+
+
+class Collection(Ragged):
+    """A sequence of documents, each an (m, d) array. All-zero rows are padding, not tokens.
+
+    :param vectors: (N, d) float16, float32 or float64: all documents, end to end.
+    :param lengths: (n,) rows of each document.
+    :param ids: (n,) strings or integers. The default is 0, 1, 2 and so on.
+    :param token_data: arrays with one entry a row, such as `token_ids`.
+    :param columns: NumPy or Arrow arrays with one entry a document, carried along unchanged.
+    :param members: after merging, for each document and each row that it had before, the vector
+        that now stands for that row; -1 for padding.
+    """
+
+    def __init__(
+        self,
+        vectors: np.ndarray,
+        lengths: ArrayLike,
+        ids: ArrayLike | None = None,
+        token_data: Mapping[str, np.ndarray] | None = None,
+        columns: Mapping[str, Any] | None = None,
+        members: Ragged | None = None,
+    ) -> None:
+        vectors = np.asarray(vectors)
+        super().__init__(vectors, checked_layout(vectors.shape, vectors.dtype, lengths))
+        self.ids = np.arange(len(self)) if ids is None else checked_ids(ids, len(self))
+        self.token_data = {name: np.asarray(data) for name, data in (token_data or {}).items()}
+        self.columns = dict(columns or {})
+        self.members = members
+        for name, data in self.token_data.items():
+            if len(data) != len(vectors):
+                raise InputError(
+                    f"{name!r} has {len(data):,} entries for {len(vectors):,} vectors; "
+                    "give one for each vector"
+                )
+        for name, data in self.columns.items():
+            if len(data) != len(self):
+                raise InputError(
+                    f"{name!r} has {len(data):,} entries for {len(self):,} documents; "
+                    "give one for each document"
+                )
+
+    @property
+    def vectors(self) -> np.ndarray:
+        return self.values
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
+
+    @property
+    def positions(self) -> Ragged | None:
+        """After shrinking: for each vector, the input row that it is, or is most central to it."""
+        positions = self.token_data.get("positions")
+        return None if positions is None else Ragged(positions, self.lengths)
+
+    def batches(self) -> Iterator["Collection"]:
+        return (self[span] for span in spans(self.lengths, batch_rows(self.width)))
+
+    def without_padding(self) -> "Collection":
+        is_token = token_rows(self.vectors)
+        if is_token.all():
+            return self
+        lengths = np.diff(np.concatenate([[0], np.cumsum(is_token)])[self.offsets])
+        token_data = {name: data[is_token] for name, data in self.token_data.items()}
+        return Collection(self.vectors[is_token], lengths, self.ids, token_data, self.columns)
+
+    @staticmethod
+    def concatenate(batches: Iterable["Collection"]) -> "Collection":
+        """Join one or more batches of the same source."""
+        parts = list(batches)
+        first = parts[0]
+        members = [part.members for part in parts if part.members is not None]
+        return Collection(
+            np.concatenate([part.vectors for part in parts]),
+            np.concatenate([part.lengths for part in parts]),
+            np.concatenate([part.ids for part in parts]),
+            {key: _join([part.token_data[key] for part in parts]) for key in first.token_data},
+            {key: _join([part.columns[key] for part in parts]) for key in first.columns},
+            Ragged.joined(members) if members else None,
+        )
+
+    def _part(self, items: slice, rows: slice | np.ndarray) -> "Collection":
+        return Collection(
+            self.vectors[rows],
+            self.lengths[items],
+            self.ids[items],
+            {name: data[rows] for name, data in self.token_data.items()},
+            {name: data[items] for name, data in self.columns.items()},
+            None if self.members is None else self.members[items],
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"<Collection: {len(self):,} documents, {len(self.vectors):,} vectors "
+            f"of {self.width} {self.vectors.dtype}>"
+        )
+
+
+class Source(Protocol):
+    """Documents that can be read any number of times.
+
+    `batches` yields at least one batch, perhaps an empty one. All have the same width, float
+    type, token data and columns. Default ids count on from one batch to the next.
+    """
+
+    @property
+    def name(self) -> str:
+        """What an error message calls this source."""
+
+    def batches(self) -> Iterator[Collection]: ...
+
+
+def batch_rows(width: int) -> int:
+    return max(1, BATCH_VALUES // max(1, width))
+
+
+def token_rows(vectors: np.ndarray) -> np.ndarray:
+    """True for each row that is not padding."""
+    return _magnitude_bits(vectors).any(axis=1)
+
+
+def widened(vectors: np.ndarray) -> np.ndarray:
+    """Contiguous vectors in the type that they are scored in: float32, or float64 if they are."""
+    return np.ascontiguousarray(vectors, np.promote_types(vectors.dtype, np.float32))
+
+
+def checked_layout(shape: tuple[int, ...], dtype: np.dtype, lengths: ArrayLike) -> np.ndarray:
+    """The lengths as int64, once they are known to describe vectors of this shape and type."""
+    if len(shape) != 2 or (shape[0] and not shape[1]):
+        raise InputError(f"'vectors' has shape {shape}; store it as (vectors, width)")
+    if dtype.kind != "f" or dtype.itemsize > 8:
+        raise InputError(f"the vectors are {dtype}; convert them to float16, float32 or float64")
+    lengths = np.asarray(lengths)
+    if lengths.ndim != 1 or (lengths.size and lengths.dtype.kind not in "iu"):
+        raise InputError("'lengths' must hold one whole number for each document")
+    lengths = lengths.astype(np.int64, copy=False)
+    if (lengths < 0).any():
+        raise InputError(f"document {np.argmax(lengths < 0)} has a negative length; fix 'lengths'")
+    total = lengths.sum(dtype=np.float64)  # int64 could wrap around to the right total
+    if total != shape[0]:
+        raise InputError(
+            f"'lengths' adds up to {total:,.0f}, but there are {shape[0]:,} vectors; "
+            "give each document's number of rows"
+        )
+    return lengths
+
+
+def checked_ids(ids: ArrayLike, count: int) -> np.ndarray:
+    """The ids as an array of strings or of integers."""
+    ids = np.asarray(ids)
+    if ids.dtype.kind in "OT":
+        ids = np.array(ids.tolist())
+    if ids.shape != (count,):
+        raise InputError(f"there are {ids.size:,} ids for {count:,} documents; give one each")
+    if ids.dtype.kind == "S":
+        return np.strings.decode(ids, "utf-8", "backslashreplace")
+    if ids.dtype.kind not in "iuU":
+        if count:
+            raise InputError(f"the ids are {ids.dtype}; give a string or an integer for each")
+        return ids.astype(np.int64)
+    return ids
+
+
+def checked_batches(source: Source) -> Iterator[Collection]:
+    """The batches of a source. Raises at NaN or infinity, and at the end if an id repeats."""
+    ids = []
+    for batch in source.batches():
+        infinity = _magnitude_bits(np.full(1, np.inf, batch.vectors.dtype))[0]
+        bits = _magnitude_bits(batch.vectors)
+        if bits.max(initial=0) >= infinity:
+            row = np.argmax((bits >= infinity).any(axis=1))
+            document = np.searchsorted(batch.offsets, row, "right") - 1
+            raise InputError(
+                f"{source.name}: document {batch.ids[document].item()!r} has NaN or infinity in "
+                f"row {row - batch.offsets[document]}; encode it again or leave it out"
+            )
+        ids.append(batch.ids)
+        yield batch
+    ordered = np.sort(np.concatenate(ids))
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    if len(repeated):
+        raise InputError(
+            f"{source.name}: the id {repeated[0].item()!r} occurs more than once; "
+            "give each document its own id"
+        )
+
+
+def _magnitude_bits(vectors: np.ndarray) -> np.ndarray:
+    """Floats without their sign, as integers: NumPy compares float16 many times slower."""
+    integers = vectors.view(vectors.dtype.str.replace("f", "i"))
+    return integers & np.iinfo(integers.dtype).max
+
+
+def _join(arrays: list[Any]) -> Any:
+    if isinstance(arrays[0], np.ndarray):
+        return np.concatenate(arrays)
+    import pyarrow as pa
+
+    return pa.concat_arrays(arrays)

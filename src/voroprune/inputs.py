@@ -1,0 +1,179 @@
+"""Turns what users hold (arrays, tensors, iterators, paths) into a source of batches."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, repeat
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from voroprune import stores
+from voroprune.collection import Collection, Source, batch_rows, checked_ids
+from voroprune.errors import InputError
+
+Documents: TypeAlias = str | os.PathLike[str] | Iterable[Any]
+"""A path, a Collection, a padded 3-D batch, or a list, dict or iterator of (m, d) arrays."""
+
+
+@contextmanager
+def opened(
+    docs: Documents,
+    name: str = "docs",
+    *,
+    mask: Iterable[Any] | None = None,
+    ids: ArrayLike | None = None,
+) -> Iterator[Source]:
+    """A source for `docs`. An iterator is spooled to a temporary folder, to be read again.
+
+    :param name: what error messages call documents that are not in a file.
+    :param mask: for each document, true or 1 where a row is a token.
+    """
+    if isinstance(docs, str | os.PathLike | Collection):
+        if mask is not None or ids is not None:
+            raise InputError(f"{name}: mask and ids apply to arrays and tensors only; drop them")
+        is_held = isinstance(docs, Collection)
+        yield _Held(name, docs) if is_held else stores.open_store(docs)  # type: ignore[arg-type]
+        return
+    if isinstance(docs, Mapping):
+        if ids is not None:
+            raise InputError(f"{name}: the keys of a dict are its ids; drop ids")
+        docs, ids = list(docs.values()), list(docs)
+    shape = tuple(getattr(docs, "shape", ()))
+    if not isinstance(docs, Iterable) or (len(shape) > 1 and len(shape) != 3):
+        found = f"an array of shape {shape}" if shape else type(docs).__name__
+        raise InputError(
+            f"{name}: expected a list of (vectors, width) arrays, a 3-D batch or a path, not "
+            f"{found}; pass a single document as [document]"
+        )
+    arrays = _Arrays(name, docs, None if mask is None else list(mask), ids)
+    if shape or isinstance(docs, Sequence):
+        yield arrays
+        return
+    with tempfile.TemporaryDirectory(prefix="voroprune-") as folder:
+        spool = Path(folder, "spool")
+        stores.write_store(arrays.batches(), spool)
+        yield _Held(name, stores.open_store(spool))
+
+
+def as_array(values: Any) -> np.ndarray:
+    """A NumPy view of an array or a torch tensor. NumPy has no bfloat16, so that is widened."""
+    if hasattr(values, "detach"):
+        tensor = values.detach().cpu()
+        return (tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).numpy()
+    if isinstance(values, list | tuple):
+        array = np.asarray(values)
+        return array.astype(np.float64) if array.dtype.kind in "iu" else array
+    array = np.asarray(values)
+    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+
+
+@dataclass
+class _Held:
+    name: str
+    content: Collection | Source
+
+    def batches(self) -> Iterator[Collection]:
+        return self.content.batches()
+
+
+@dataclass
+class _Arrays:
+    """Documents held one array each, copied a batch at a time."""
+
+    name: str
+    docs: Iterable[Any]
+    masks: list[Any] | None
+    ids: ArrayLike | None
+
+    def batches(self) -> Iterator[Collection]:
+        try:
+            yield from self._batches()
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+
+    def _batches(self) -> Iterator[Collection]:
+        ids = None if self.ids is None else checked_ids(self.ids, np.size(self.ids))
+        done = 0
+        for model, arrays in self._groups():
+            stop = done + len(arrays)
+            if ids is not None and stop > len(ids):
+                raise InputError(f"there are more documents than the {len(ids):,} ids; add ids")
+            yield Collection(
+                np.concatenate([model, *(array for array in arrays if len(array))]),
+                [len(array) for array in arrays],
+                np.arange(done, stop) if ids is None else ids[done:stop],
+            )
+            done = stop
+        for option, given in (("ids", ids), ("masks", self.masks)):
+            if given is not None and len(given) != done:
+                raise InputError(
+                    f"there are {len(given):,} {option} for {done:,} documents; give one each"
+                )
+
+    def _groups(self) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+        """Runs of documents, each with an empty array of the collection's width and type."""
+        model: np.ndarray | None = None
+        group: list[np.ndarray] = []
+        rows = 0
+        for number, array in enumerate(self._documents()):
+            if len(array):
+                model = array[:0] if model is None else model
+                _require_alike(number, array, model)
+                if rows + len(array) > batch_rows(model.shape[1]) and rows:
+                    yield model, group
+                    group, rows = [], 0
+            group.append(array)
+            rows += len(array)
+        if model is None:
+            blank = np.empty((0, 0), np.float32)
+            model = next((array for array in group if array.ndim == 2), blank)
+        yield model, group
+
+    def _documents(self) -> Iterator[np.ndarray]:
+        number = 0
+        masks = chain(self.masks or (), repeat(None))
+        for item in self.docs:
+            try:
+                converted = as_array(item)
+            except ValueError:
+                raise InputError(
+                    f"document {number} has rows of different widths; give it as (vectors, width)"
+                ) from None
+            # Encoders yield padded batches, so an item may be several documents.
+            for array in converted if converted.ndim == 3 else [converted]:
+                if array.ndim != 2 and array.shape != (0,):
+                    raise InputError(
+                        f"document {number} has shape {array.shape}; give it as (vectors, width)"
+                    )
+                mask = next(masks)
+                yield array if mask is None else _masked(number, array, as_array(mask))
+                number += 1
+
+
+def _require_alike(number: int, array: np.ndarray, model: np.ndarray) -> None:
+    if array.shape[1] != model.shape[1]:
+        raise InputError(
+            f"document {number} has width {array.shape[1]}, but those before it have "
+            f"{model.shape[1]}; encode all with one model"
+        )
+    if array.dtype != model.dtype:
+        raise InputError(
+            f"document {number} is {array.dtype}, but those before it are {model.dtype}; "
+            "convert all to one float type"
+        )
+
+
+def _masked(number: int, array: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    if mask.shape != array.shape[:1] or not ((mask == 0) | (mask == 1)).all():
+        raise InputError(
+            f"the mask of document {number} must be {len(array)} values: 1 or true for a token, "
+            "0 or false for padding"
+        )
+    tokens = array.copy()
+    tokens[mask == 0] = 0
+    return tokens
