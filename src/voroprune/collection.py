@@ -12,6 +12,12 @@ from voroprune.ragged import Ragged, spans
 BATCH_VALUES = 1 << 20
 """Numbers in a batch of vectors: 8,192 rows at width 128."""
 
+POSITIONS = "kept_positions"
+"""The token data in which a shrunk collection records where its vectors came from."""
+
+TOKEN_DATA = ("token_ids", POSITIONS)
+"""Names that always mean one entry a vector. Other arrays are judged by their length."""
+
 
 class Collection(Ragged):
     """A sequence of documents, each an (m, d) array. All-zero rows are padding, not tokens.
@@ -19,8 +25,9 @@ class Collection(Ragged):
     :param vectors: (N, d) float16, float32 or float64: all documents, end to end.
     :param lengths: (n,) rows of each document.
     :param ids: (n,) strings or integers. The default is 0, 1, 2 and so on.
-    :param token_data: arrays with one entry a row, such as `token_ids`.
+    :param token_data: NumPy or Arrow arrays with one entry a row, such as `token_ids`.
     :param columns: NumPy or Arrow arrays with one entry a document, carried along unchanged.
+    :param metadata: arrays about the collection as a whole, carried along unchanged.
     :param members: after merging, for each document and each row that it had before, the vector
         that now stands for that row; -1 for padding.
     """
@@ -30,15 +37,17 @@ class Collection(Ragged):
         vectors: np.ndarray,
         lengths: ArrayLike,
         ids: ArrayLike | None = None,
-        token_data: Mapping[str, np.ndarray] | None = None,
+        token_data: Mapping[str, Any] | None = None,
         columns: Mapping[str, Any] | None = None,
+        metadata: Mapping[str, np.ndarray] | None = None,
         members: Ragged | None = None,
     ) -> None:
         vectors = np.asarray(vectors)
         super().__init__(vectors, checked_layout(vectors.shape, vectors.dtype, lengths))
         self.ids = np.arange(len(self)) if ids is None else checked_ids(ids, len(self))
-        self.token_data = {name: np.asarray(data) for name, data in (token_data or {}).items()}
-        self.columns = dict(columns or {})
+        self.token_data = {name: _array(data) for name, data in (token_data or {}).items()}
+        self.columns = {name: _array(data) for name, data in (columns or {}).items()}
+        self.metadata = dict(metadata or {})
         self.members = members
         for name, data in self.token_data.items():
             if len(data) != len(vectors):
@@ -64,19 +73,25 @@ class Collection(Ragged):
     @property
     def positions(self) -> Ragged | None:
         """After shrinking: for each vector, the input row that it is, or is most central to it."""
-        positions = self.token_data.get("positions")
+        positions = self.token_data.get(POSITIONS)
         return None if positions is None else Ragged(positions, self.lengths)
 
-    def batches(self) -> Iterator["Collection"]:
-        return (self[span] for span in spans(self.lengths, batch_rows(self.width)))
+    def batches(self, max_rows: int | None = None) -> Iterator["Collection"]:
+        return (self[span] for span in spans(self.lengths, max_rows or batch_rows(self.width)))
 
     def without_padding(self) -> "Collection":
         is_token = token_rows(self.vectors)
         if is_token.all():
             return self
         lengths = np.diff(np.concatenate([[0], np.cumsum(is_token)])[self.offsets])
-        token_data = {name: data[is_token] for name, data in self.token_data.items()}
-        return Collection(self.vectors[is_token], lengths, self.ids, token_data, self.columns)
+        return self.with_rows(np.flatnonzero(is_token), lengths)
+
+    def with_rows(self, rows: np.ndarray, lengths: np.ndarray) -> "Collection":
+        """The same documents, made of these rows of `vectors`."""
+        token_data = {name: _take(data, rows) for name, data in self.token_data.items()}
+        return Collection(
+            self.vectors[rows], lengths, self.ids, token_data, self.columns, self.metadata
+        )
 
     @staticmethod
     def concatenate(batches: Iterable["Collection"]) -> "Collection":
@@ -90,6 +105,7 @@ class Collection(Ragged):
             np.concatenate([part.ids for part in parts]),
             {key: _join([part.token_data[key] for part in parts]) for key in first.token_data},
             {key: _join([part.columns[key] for part in parts]) for key in first.columns},
+            first.metadata,
             Ragged.joined(members) if members else None,
         )
 
@@ -98,8 +114,9 @@ class Collection(Ragged):
             self.vectors[rows],
             self.lengths[items],
             self.ids[items],
-            {name: data[rows] for name, data in self.token_data.items()},
+            {name: _take(data, rows) for name, data in self.token_data.items()},
             {name: data[items] for name, data in self.columns.items()},
+            self.metadata,
             None if self.members is None else self.members[items],
         )
 
@@ -130,12 +147,25 @@ def batch_rows(width: int) -> int:
 
 def token_rows(vectors: np.ndarray) -> np.ndarray:
     """True for each row that is not padding."""
-    return _magnitude_bits(vectors).any(axis=1)
+    return _magnitude_bits(vectors).max(axis=1, initial=0) > 0
 
 
 def widened(vectors: np.ndarray) -> np.ndarray:
     """Contiguous vectors in the type that they are scored in: float32, or float64 if they are."""
     return np.ascontiguousarray(vectors, np.promote_types(vectors.dtype, np.float32))
+
+
+def row_norms(vectors: np.ndarray) -> np.ndarray:
+    """The length of each row, as float64, at any scale."""
+    rows = vectors.astype(np.float64)
+    peak = np.abs(rows).max(initial=0) or 1.0
+    rows /= peak
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows)) * peak
+
+
+def are_unit(norms: np.ndarray) -> bool:
+    """Whether these are the lengths of unit vectors, give or take bfloat16's rounding."""
+    return bool(np.all(np.abs(norms - 1) < 0.01))
 
 
 def checked_layout(shape: tuple[int, ...], dtype: np.dtype, lengths: ArrayLike) -> np.ndarray:
@@ -203,6 +233,17 @@ def _magnitude_bits(vectors: np.ndarray) -> np.ndarray:
     """Floats without their sign, as integers: NumPy compares float16 many times slower."""
     integers = vectors.view(vectors.dtype.str.replace("f", "i"))
     return integers & np.iinfo(integers.dtype).max
+
+
+def _array(data: Any) -> Any:
+    is_arrow = hasattr(data, "null_count")
+    return data if is_arrow else np.asarray(data)
+
+
+def _take(data: Any, rows: slice | np.ndarray) -> Any:
+    return (
+        data[rows] if isinstance(data, np.ndarray) or isinstance(rows, slice) else data.take(rows)
+    )
 
 
 def _join(arrays: list[Any]) -> Any:

@@ -1,0 +1,42 @@
+"""The paper's method: keep the tokens whose Voronoi cells would lose the most score."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from voroprune.methods.base import Corpus, Method, Plan, Settings
+from voroprune.methods.voronoi.greedy import removal_order
+from voroprune.methods.voronoi.probes import Probes
+
+
+def default_probe_count(length: int) -> int:
+    """Enough for every cell to be hit; docs/methods.md has the measurements."""
+    return min(max(64 * length, 4096), 131_072)
+
+
+class Voronoi(Method):
+    options = ("probes", "relu", "step_size")
+
+    def __init__(
+        self, settings: Settings, learned: Mapping[str, np.ndarray], corpus: Corpus
+    ) -> None:
+        super().__init__(settings, learned, corpus)
+        if isinstance(settings.probes, np.ndarray):
+            self._probes = Probes.given(settings.probes)
+        else:
+            count = settings.probes or default_probe_count(corpus.longest)
+            self._probes = Probes.seeded(count, corpus.width, settings.seed)
+
+    def rank(self, document: np.ndarray) -> Plan:
+        settings = self.settings
+        is_default = settings.probes is None
+        order, errors = removal_order(
+            document,
+            self._probes,
+            default_probe_count(len(document)) if is_default else self._probes.count,
+            relu=settings.relu,
+            step_size=settings.step_size,
+            protect=settings.protect,
+        )
+        # A removal only ever raises the other tokens' errors, so this evens out rounding alone.
+        return Plan(order, np.maximum.accumulate(np.maximum(errors, 0)))
