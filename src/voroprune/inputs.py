@@ -50,8 +50,12 @@ def opened(
             f"{name}: expected a list of (vectors, width) arrays, a 3-D batch or a path, not "
             f"{found}; pass a single document as [document]"
         )
-    arrays = _Arrays(name, docs, None if mask is None else list(mask), ids)
-    if shape or isinstance(docs, Sequence):
+    is_rereadable = bool(shape) or isinstance(docs, Sequence)
+    dtype = _common_type(docs) if is_rereadable else None
+    if not is_rereadable:
+        docs = map(_copied, docs)
+    arrays = _Arrays(name, docs, None if mask is None else list(mask), ids, dtype)
+    if is_rereadable:
         yield arrays
         return
     with tempfile.TemporaryDirectory(prefix="voroprune-") as folder:
@@ -72,6 +76,19 @@ def as_array(values: Any) -> np.ndarray:
     return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
 
+def _copied(item: Any) -> Any:
+    """A generator may fill the same buffer again before its batch is written."""
+    return as_array(item).copy() if hasattr(item, "shape") else item
+
+
+def _common_type(docs: Iterable[Any]) -> np.dtype | None:
+    """The widest float type in a list that mixes several."""
+    examples = {doc.dtype: doc for doc in docs if hasattr(doc, "dtype") and 0 not in doc.shape}
+    types = [as_array(example).dtype for example in examples.values()]
+    is_mixed = len(types) > 1 and all(dtype.kind == "f" for dtype in types)
+    return np.result_type(*types) if is_mixed else None
+
+
 @dataclass
 class _Held:
     name: str
@@ -89,6 +106,7 @@ class _Arrays:
     docs: Iterable[Any]
     masks: list[Any] | None
     ids: ArrayLike | None
+    dtype: np.dtype | None
 
     def batches(self) -> Iterator[Collection]:
         try:
@@ -139,7 +157,7 @@ class _Arrays:
         masks = chain(self.masks or (), repeat(None))
         for item in self.docs:
             try:
-                converted = as_array(item)
+                converted = np.asarray(as_array(item), self.dtype)
             except ValueError:
                 raise InputError(
                     f"document {number} has rows of different widths; give it as (vectors, width)"

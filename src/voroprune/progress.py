@@ -1,12 +1,14 @@
 """Progress bars. The library reports stages; they are drawn only inside `shown`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+Batch = TypeVar("Batch", bound=Sized)
 
 _display: "ContextVar[Progress | None]" = ContextVar("display", default=None)
 
@@ -27,10 +29,17 @@ def shown() -> Iterator[None]:
             _display.reset(token)
 
 
-def stage(description: str, total: int | None = None) -> Callable[[int], None]:
-    """Start a bar, and return the function that advances it."""
+def counted(
+    batches: Iterable[Batch], description: str, total: int | None = None
+) -> Iterator[Batch]:
+    """Pass batches through, and advance a bar by the length of each."""
     display = _display.get()
     if display is None:
-        return lambda done: None
+        yield from batches
+        return
     task = display.add_task(description, total=total)
-    return lambda done: display.advance(task, done)
+    for batch in batches:
+        yield batch
+        display.advance(task, len(batch))
+    display.refresh()
+    display.remove_task(task)

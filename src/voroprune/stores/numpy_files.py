@@ -1,0 +1,142 @@
+"""A .npz file, or a folder of the same arrays as .npy files."""
+
+import shutil
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from voroprune.collection import TOKEN_DATA, Collection, batch_rows, checked_ids, checked_layout
+from voroprune.errors import InputError
+from voroprune.ragged import Ragged, spans
+from voroprune.stores.arrays import ArrayReader, ArrayWriter, array_files, open_arrays
+
+
+class NumpyStore:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.name = str(path)
+        self.format = "npy" if path.is_dir() else "npz"
+        self.files = array_files(path) if path.is_dir() else [path]
+
+    def batches(self) -> Iterator[Collection]:
+        with open_arrays(self._path) as arrays:
+            for name in ("vectors", "lengths"):
+                if name not in arrays:
+                    raise InputError(
+                        f"no array {name!r} among {sorted(arrays)}; a collection needs 'vectors' "
+                        "(vectors, width) and 'lengths' (documents,)"
+                    )
+            vectors = arrays.pop("vectors")
+            lengths = checked_layout(vectors.shape, vectors.dtype, arrays.pop("lengths").whole())
+            ids = np.arange(len(lengths))
+            if "ids" in arrays:
+                ids = checked_ids(arrays.pop("ids").whole(), len(lengths))
+            members, member_lengths = _pop_members(arrays, len(lengths))
+            token_data, columns, metadata = _sorted_by_role(arrays, vectors.shape[0], len(lengths))
+            for span in spans(lengths, batch_rows(vectors.shape[1])):
+                rows, counts = int(lengths[span].sum()), member_lengths[span]
+                yield Collection(
+                    vectors.rows(rows),
+                    lengths[span],
+                    ids[span],
+                    {name: array.rows(rows) for name, array in token_data.items()},
+                    {name: array.rows(len(ids[span])) for name, array in columns.items()},
+                    metadata,
+                    Ragged(members.rows(int(counts.sum())), counts) if members else None,
+                )
+
+
+def _pop_members(arrays: dict[str, ArrayReader], count: int) -> tuple[ArrayReader | None, Any]:
+    if "members" not in arrays or "member_lengths" not in arrays:
+        return None, np.empty(0, np.int64)
+    members, lengths = arrays.pop("members"), arrays.pop("member_lengths").whole()
+    if lengths.shape != (count,) or (lengths < 0).any() or members.shape != (lengths.sum(),):
+        raise InputError("'member_lengths' does not describe 'members'; remove both")
+    return members, lengths
+
+
+def _sorted_by_role(
+    arrays: dict[str, ArrayReader], rows: int, documents: int
+) -> tuple[dict[str, ArrayReader], dict[str, ArrayReader], dict[str, np.ndarray]]:
+    """Tell by their length which arrays describe tokens, documents or the whole."""
+    token_data, columns, metadata = {}, {}, {}
+    for name, array in arrays.items():
+        length = array.shape[0] if array.shape else None
+        if length == rows and (rows != documents or name in TOKEN_DATA):
+            token_data[name] = array
+        elif name in TOKEN_DATA:
+            raise InputError(
+                f"{name!r} has shape {array.shape} for {rows:,} vectors; give one for each"
+            )
+        elif length == documents:
+            columns[name] = array
+        else:
+            metadata[name] = array.whole()
+    return token_data, columns, metadata
+
+
+def write_folder(batches: Iterable[Collection], folder: Path) -> None:
+    folder.mkdir()
+    writers: dict[str, ArrayWriter] = {}
+    with ExitStack() as stack:
+        for batch in batches:
+            arrays = _named_arrays(batch)
+            if not writers:
+                for name in arrays:
+                    writers[name] = ArrayWriter(stack.enter_context(_create(folder, name)))
+                for name, array in batch.metadata.items():
+                    np.save(stack.enter_context(_create(folder, name)), array, allow_pickle=False)
+            for name, array in arrays.items():
+                writers[name].append(_plain(name, array))
+        for writer in writers.values():
+            writer.finish()
+
+
+def write_npz(batches: Iterable[Collection], path: Path) -> None:
+    # A zip file takes one member at a time, and batches bring a piece of each.
+    folder = path.with_name("members")
+    write_folder(batches, folder)
+    with zipfile.ZipFile(path, "w") as archive:
+        for file in array_files(folder):
+            with file.open("rb") as source, archive.open(file.name, "w", force_zip64=True) as sink:
+                shutil.copyfileobj(source, sink, 1 << 20)
+            file.unlink()
+
+
+def _named_arrays(batch: Collection) -> dict[str, Any]:
+    arrays = {"vectors": batch.vectors, "lengths": batch.lengths, "ids": batch.ids}
+    if batch.members is not None:
+        arrays |= {"members": batch.members.values, "member_lengths": batch.members.lengths}
+    for name, array in (*batch.token_data.items(), *batch.columns.items()):
+        if name in arrays:
+            raise InputError(f"the column {name!r} has a name that NumPy files need; rename it")
+        arrays[name] = array
+    return arrays
+
+
+def _create(folder: Path, name: str) -> Any:
+    file = folder / f"{name}.npy"
+    if name.startswith(".") or any(mark in name for mark in "/\\\0") or file.exists():
+        raise InputError(f"{name!r} cannot name an array file; rename it, or write Parquet")
+    return file.open("xb")
+
+
+def _plain(name: str, data: Any) -> np.ndarray:
+    """A NumPy array that needs no pickle."""
+    if not isinstance(data, np.ndarray):
+        from voroprune.stores.arrow import to_numpy
+
+        data = to_numpy(data)
+    elif data.dtype.hasobject:
+        values = data.tolist()
+        data = np.array(values, str) if all(isinstance(item, str) for item in values) else None
+    if data is None:
+        raise InputError(
+            f"the column {name!r} has missing or nested values, which NumPy files cannot hold; "
+            "write a .parquet target"
+        )
+    return data
