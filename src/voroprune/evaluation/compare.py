@@ -1,0 +1,201 @@
+"""Search a full and a shrunk collection with the same queries, and compare the results."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from voroprune.errors import InputError, require_whole
+from voroprune.evaluation.intervals import Estimate, estimate, resampled_means
+from voroprune.evaluation.qrels import Qrels, read_qrels
+from voroprune.evaluation.search import Hits, read_queries, search
+from voroprune.inputs import Documents, opened
+
+_RECALL_DEPTH = 100
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One measure on both collections.
+
+    :param change: small minus full.
+    :param retained: small as a share of full; None if full is 0.
+    """
+
+    full: float
+    small: float
+    change: Estimate
+    retained: Estimate | None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What a shrunk collection costs. Intervals are 95%, from a paired bootstrap over queries.
+
+    :param overlap: the share of each query's top ten that is still in its top ten.
+    :param measures: `nDCG@10`, `MRR@10` and `Recall@100`, over the judged queries.
+    """
+
+    queries: int
+    judged_queries: int
+    vectors_full: int
+    vectors_small: int
+    overlap: Estimate
+    measures: dict[str, Measure]
+    notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        def plain(record: Any) -> dict[str, Any]:
+            fields = vars(record).items()
+            return {k: v._asdict() if isinstance(v, Estimate) else v for k, v in fields}
+
+        return plain(self) | {"measures": {k: plain(v) for k, v in self.measures.items()}}
+
+    def __str__(self) -> str:
+        judged = f" ({self.judged_queries:,} judged)" if self.measures else ""
+        lines = [
+            f"{'Queries':<16}{self.queries:,}{judged}; 95% intervals in brackets",
+            f"{'Top-10 overlap':<16}{self.overlap.percent()}",
+        ]
+        for name, measure in self.measures.items():
+            retained = f", retained {measure.retained.percent()}" if measure.retained else ""
+            lines.append(f"{name:<16}{measure.full:.4f} -> {measure.small:.4f}{retained}")
+        return "\n".join([*lines, *self.notes])
+
+
+def evaluate(
+    full: Documents,
+    small: Documents,
+    queries: Documents,
+    qrels: Qrels | None = None,
+    *,
+    min_grade: int = 1,
+    threads: int | None = None,
+) -> Evaluation:
+    """Compare exhaustive MaxSim search on two versions of the same documents.
+
+    :param queries: query vectors, in any form that documents may take.
+    :param min_grade: the least grade that MRR and recall count as relevant.
+    """
+    require_whole("min_grade", min_grade, 1)
+    if qrels is None and min_grade != 1:
+        raise InputError("min_grade applies to relevance labels; give qrels, or drop it")
+    asked = read_queries(queries)
+    if not len(asked):
+        raise InputError(f"{_named(queries, 'queries')}: there are no queries; give at least one")
+    if not asked.lengths.all():
+        empty = asked.ids[np.argmin(asked.lengths)].item()
+        raise InputError(f"{_named(queries, 'queries')}: query {empty!r} is empty; leave it out")
+    query_ids = asked.ids.astype(str).tolist()
+    labels = {} if qrels is None else _labels_of(query_ids, qrels)
+    depth = _RECALL_DEPTH if labels else 10
+    with opened(full, "full") as full_source, opened(small, "small") as small_source:
+        before = search(asked, full_source, depth, threads)
+        if not before.vectors:
+            raise InputError(f"{full_source.name}: there are no vectors to search")
+        after = search(asked, small_source, depth, threads)
+    ids, after = _aligned(before, after, small_source.name)
+
+    measures, notes = {}, []
+    if labels:
+        notes = _unmatched(labels, ids, _named(qrels, "qrels"))
+        on_full, on_small = (
+            _per_query(hits.top, query_ids, ids, labels, min_grade) for hits in (before, after)
+        )
+        measures = {name: _compared(on_full[name], on_small[name]) for name in on_full}
+    overlap = estimate(resampled_means(top_overlap(before.top[:, :10], after.top[:, :10])))
+    return Evaluation(
+        len(asked), len(labels), before.vectors, after.vectors, overlap, measures, tuple(notes)
+    )
+
+
+def top_overlap(full: np.ndarray, small: np.ndarray) -> np.ndarray:
+    """For each query, the share of its hits in `full` that `small` has too."""
+    is_hit = full >= 0
+    is_kept = (full[:, :, None] == small[:, None, :]).any(axis=2)
+    return (is_kept & is_hit).sum(axis=1) / is_hit.sum(axis=1)
+
+
+def _named(given: object, otherwise: str) -> str:
+    return str(given) if isinstance(given, str | os.PathLike) else otherwise
+
+
+def _labels_of(query_ids: list[str], qrels: Qrels) -> dict[str, dict[str, int]]:
+    labels = read_qrels(qrels)
+    judged = {query: labels[query] for query in query_ids if query in labels}
+    if not judged:
+        raise InputError(
+            f"{_named(qrels, 'qrels')}: none of its query ids, such as {list(labels)[:3]}, is "
+            f"among the queries', such as {query_ids[:3]}; give the queries the ids of the labels"
+        )
+    return judged
+
+
+def _aligned(before: Hits, after: Hits, name: str) -> tuple[np.ndarray, Hits]:
+    """The documents' ids, and `after` with documents numbered as in `before`."""
+    if len(before.ids) != len(after.ids):
+        raise InputError(
+            f"{name}: it has {len(after.ids):,} documents and the full collection "
+            f"{len(before.ids):,}; give two versions of the same documents"
+        )
+    ids, other_ids = before.ids.astype(str), after.ids.astype(str)
+    order, other_order = np.argsort(ids), np.argsort(other_ids)
+    if np.array_equal(ids[order], other_ids[other_order]):
+        numbers = np.full(len(ids) + 1, -1)  # the extra entry maps -1 to itself
+        numbers[other_order] = order
+        return ids, after._replace(top=numbers[after.top])
+    # Plain arrays have no ids of their own, and stand for the other side's documents in order.
+    unnamed = np.arange(len(ids))
+    if np.array_equal(before.ids, unnamed):
+        return other_ids, after
+    if np.array_equal(after.ids, unnamed):
+        return ids, after
+    raise InputError(
+        f"{name}: its document {np.setdiff1d(other_ids, ids)[0].item()!r} is not in the full "
+        "collection; give two versions of the same documents"
+    )
+
+
+def _unmatched(labels: dict[str, dict[str, int]], ids: np.ndarray, name: str) -> list[str]:
+    judged = sorted({document for grades in labels.values() for document in grades})
+    missing = sorted(set(judged).difference(ids.tolist()))
+    if len(missing) == len(judged):
+        raise InputError(
+            f"{name}: none of its document ids, such as {judged[:3]}, is among the collection's, "
+            f"such as {ids[:3].tolist()}; give the documents the ids of the labels"
+        )
+    note = f"{len(missing):,} of {len(judged):,} judged documents are not in the collection"
+    return [f"{note}, such as {missing[0]!r}."] if missing else []
+
+
+def _per_query(
+    top: np.ndarray,
+    query_ids: list[str],
+    ids: np.ndarray,
+    labels: dict[str, dict[str, int]],
+    min_grade: int,
+) -> dict[str, np.ndarray]:
+    import ir_measures
+
+    # Ranks stand in for scores, so that every measure sees ties in the same order.
+    run = {
+        query: {str(ids[hit]): -float(place) for place, hit in enumerate(hits) if hit >= 0}
+        for query, hits in zip(query_ids, top.tolist(), strict=True)
+        if query in labels
+    }
+    names = {
+        ir_measures.nDCG @ 10: "nDCG@10",
+        ir_measures.RR(rel=min_grade) @ 10: "MRR@10",
+        ir_measures.R(rel=min_grade) @ _RECALL_DEPTH: f"Recall@{_RECALL_DEPTH}",
+    }
+    values = {name: dict.fromkeys(labels, 0.0) for name in names.values()}
+    for metric in ir_measures.iter_calc(list(names), labels, run):
+        values[names[metric.measure]][metric.query_id] = metric.value
+    return {name: np.array(list(by_query.values())) for name, by_query in values.items()}
+
+
+def _compared(on_full: np.ndarray, on_small: np.ndarray) -> Measure:
+    full, small = resampled_means(on_full), resampled_means(on_small)
+    retained = estimate(small / np.where(full > 0, full, np.nan)) if full[0] else None
+    return Measure(float(full[0]), float(small[0]), estimate(small - full), retained)

@@ -1,0 +1,93 @@
+"""Exhaustive search, a batch of documents at a time."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from voroprune import progress
+from voroprune.collection import Collection, Source, checked_batches
+from voroprune.errors import InputError
+from voroprune.inputs import Documents, opened
+from voroprune.kernels import kernel
+from voroprune.kernels.maxsim import Scorer
+from voroprune.parallel import workers
+
+_CACHED_VALUES = 1 << 16  # of documents, so that they stay in cache while all queries pass
+_SCORES_AT_ONCE = 1 << 21
+
+
+class Hits(NamedTuple):
+    """The result of searching a collection.
+
+    :param top: (queries, depth) document numbers, best first; -1 where there are too few.
+    """
+
+    top: np.ndarray
+    ids: np.ndarray
+    vectors: int
+
+
+def maxsim(queries: Documents, docs: Documents, *, threads: int | None = None) -> np.ndarray:
+    """Exact (queries, documents) scores. Padding is ignored, and an empty document scores 0."""
+    with opened(docs) as source:
+        parts = _scored(read_queries(queries), source, threads)
+        return np.concatenate([scores.T for _, scores in parts], axis=1)
+
+
+def read_queries(queries: Documents) -> Collection:
+    with opened(queries, "queries") as source:
+        return Collection.concatenate(checked_batches(source)).without_padding()
+
+
+def search(queries: Collection, source: Source, depth: int, threads: int | None = None) -> Hits:
+    """Each query's best documents. Of equals the earlier wins, and empty ones are never found."""
+    top = np.full((len(queries), depth), -1)
+    top_scores = np.full(top.shape, -np.inf)
+    ids, done, vectors = [], 0, 0
+    for batch, scores in _scored(queries, source, threads):
+        scores[batch.lengths == 0] = -np.inf
+        _admit(scores, done, top, top_scores)
+        ids.append(batch.ids)
+        done, vectors = done + len(batch), vectors + len(batch.vectors)
+    return Hits(top, np.concatenate(ids), vectors)
+
+
+def _scored(
+    queries: Collection, source: Source, threads: int | None
+) -> Iterator[tuple[Collection, np.ndarray]]:
+    batches = progress.counted(checked_batches(source), "Searching")
+    first = next(batches)
+    if first.width != queries.width and first.width and queries.width:
+        raise InputError(
+            f"{source.name}: the documents have width {first.width} and the queries "
+            f"{queries.width}; encode both with one model"
+        )
+    dtype = np.result_type(first.vectors, queries.vectors, np.float32)
+    scorer = Scorer(queries.vectors, queries.lengths, dtype)
+    # With few queries, larger pieces keep the cost of handing them out small.
+    rows = _CACHED_VALUES * max(1, 1024 // max(1, len(queries.vectors))) // max(1, first.width)
+    rows = max(1, min(rows, _SCORES_AT_ONCE // max(1, len(queries))))
+
+    def score(piece: Collection) -> tuple[Collection, np.ndarray]:
+        tokens = piece.without_padding()
+        return tokens, scorer(tokens.vectors, tokens.lengths)
+
+    with workers(threads) as pool:
+        pieces = (piece for batch in chain([first], batches) for piece in batch.batches(rows))
+        yield from pool.map(score, pieces)
+
+
+@kernel
+def _admit(scores: np.ndarray, first: int, top: np.ndarray, top_scores: np.ndarray) -> None:
+    for query in range(len(top)):
+        for document in range(len(scores)):
+            score, place = scores[document, query], top.shape[1] - 1
+            if score <= top_scores[query, place]:
+                continue
+            while place and score > top_scores[query, place - 1]:
+                top[query, place] = top[query, place - 1]
+                top_scores[query, place] = top_scores[query, place - 1]
+                place -= 1
+            top[query, place], top_scores[query, place] = first + document, score
