@@ -1,0 +1,129 @@
+"""One run of the pipeline, from a source and checked options to shrunk batches and a report."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from voroprune import progress
+from voroprune.budget import Budget, Cut, Removals, share_of
+from voroprune.collection import POSITIONS, Collection, Source
+from voroprune.errors import InputError
+from voroprune.methods import method_named
+from voroprune.methods.base import Settings
+from voroprune.parallel import Workers
+from voroprune.pipeline.error_bound import cut_within, mean_error
+from voroprune.pipeline.passes import Piece, Plans, each_piece, rank_piece, reduce_piece
+from voroprune.pipeline.profile import Profile
+from voroprune.pipeline.ranking import Ranking
+from voroprune.pipeline.result import Report
+from voroprune.pipeline.survey import survey
+from voroprune.ragged import Ragged
+
+
+class Run:
+    """A surveyed source, and the method that has learned from it or from a profile."""
+
+    def __init__(
+        self, source: Source, settings: Settings, pool: Workers, profile: Profile | None = None
+    ) -> None:
+        self._source = source
+        self._pool = pool
+        self._profile = profile
+        self.survey = survey(source, pool)
+        corpus = self.survey.corpus
+        if isinstance(settings.probes, np.ndarray):
+            self._require_width(settings.probes.shape[1], "the probes")
+        if profile:
+            self._require_width(profile.width, "the profile")
+        kind = method_named(str(settings.method))
+        self._learned = profile.learned if profile else kind.learn(settings, corpus)
+        self._method = kind(settings, self._learned, corpus)
+        self._shrunk_sample: dict[int, np.ndarray] = {}
+
+    def plans(self) -> Plans:
+        parts = each_piece(partial(rank_piece, self._method), self._source, self.survey, self._pool)
+        return Plans.joined(list(progress.counted(parts, "Ranking", len(self.survey.lengths))))
+
+    def ranking(self) -> Ranking:
+        def ranked(piece: Piece) -> Plans:
+            plans, tokens = rank_piece(self._method, piece), piece.tokens
+            rows = plans.order.values + np.repeat(tokens.offsets[:-1], tokens.lengths)
+            return Plans(Ragged(tokens.token_data[POSITIONS][rows], tokens.lengths), plans.costs)
+
+        parts = each_piece(ranked, self._source, self.survey, self._pool)
+        plans = Plans.joined(list(progress.counted(parts, "Ranking", len(self.survey.lengths))))
+        return Ranking(plans.order, plans.costs, self.survey.digests, self._method.settings)
+
+    def decide(self, plans: Plans, budget: Budget) -> tuple[Profile, np.ndarray]:
+        """The profile of this run, and how many vectors each document keeps."""
+        settings = self._method.settings
+        removals = Removals(plans.costs, self.survey.digests, budget, settings.protect)
+        if self._profile:
+            return self._profile, removals.counts(self._profile.cut)
+        cut = Cut()
+        if budget.max_error is not None:
+            cut = cut_within(
+                budget.max_error, removals, self._method, plans, self.survey, self._pool
+            )
+        elif budget.keep is not None:
+            cut = removals.cut_for(int(share_of(self.survey.lengths.sum(), budget.keep)))
+        profile = Profile(settings, budget, cut, self.survey.corpus.width, self._learned)
+        return profile, removals.counts(cut)
+
+    def reduced(self, plans: Plans, counts: np.ndarray) -> Iterator[Collection]:
+        sampled = np.sort(self.survey.sampled)
+
+        def reduce(piece: Piece) -> Collection:
+            small = reduce_piece(self._method, plans, counts, piece)
+            start, stop = np.searchsorted(sampled, [piece.first, piece.first + len(small)])
+            for number in sampled[start:stop].tolist():
+                self._shrunk_sample[number] = small[number - piece.first].copy()
+            return small
+
+        batches = each_piece(reduce, self._source, self.survey, self._pool)
+        return progress.counted(batches, "Shrinking", len(counts))
+
+    def report(self, budget: Budget, counts: np.ndarray) -> Report:
+        """For use once `reduced` has run to its end."""
+        settings = self._method.settings
+        before, after = int(self.survey.lengths.sum()), int(counts.sum())
+        row_bytes = self.survey.corpus.width * self.survey.dtype.itemsize
+        report = Report(
+            method=str(settings.method),
+            documents=len(counts),
+            vectors_before=before,
+            vectors_after=after,
+            bytes_before=before * row_bytes,
+            bytes_after=after * row_bytes,
+            disk_bytes_before=None,
+            disk_bytes_after=None,
+            budget_met=True,
+            notes=self._method.notes() if after < before else [],
+            _measure=partial(
+                mean_error, self.survey, self._shrunk_sample, settings, self._pool.threads
+            ),
+        )
+        if not self._profile and (reason := self._missed(budget, counts, report)):
+            report.budget_met = False
+            report.notes.insert(0, f"The budget was missed: {reason}.")
+        return report
+
+    def _missed(self, budget: Budget, counts: np.ndarray, report: Report) -> str | None:
+        if budget.max_error is not None and report.mean_error > budget.max_error:
+            return "max_per_doc alone takes Mean Error past the bound"
+        if budget.keep is None:
+            return None
+        lengths = self.survey.lengths
+        asked = share_of(lengths if budget.per_doc else lengths.sum(), budget.keep).sum()
+        floor = max(budget.min_per_doc, self._method.settings.protect)
+        if counts.sum() > asked:
+            return f"it allows {asked:,} vectors, but each document keeps at least {floor:,}"
+        return None
+
+    def _require_width(self, width: int, owner: str) -> None:
+        if self.survey.corpus.longest and width != self.survey.corpus.width:
+            raise InputError(
+                f"{self._source.name}: its vectors have width {self.survey.corpus.width}, and "
+                f"those of {owner} {width}; both must come from one model"
+            )

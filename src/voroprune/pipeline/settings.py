@@ -1,0 +1,90 @@
+"""Checks the user's settings, and saves them with rankings and profiles."""
+
+import os
+from dataclasses import fields, replace
+from numbers import Number
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from voroprune.budget import Budget
+from voroprune.errors import InputError, require_whole
+from voroprune.files import read
+from voroprune.inputs import as_array
+from voroprune.methods import DEFAULT, method_named
+from voroprune.methods.base import Settings
+from voroprune.stores.arrays import read_npy
+
+MAX_PROBES = 1 << 22
+NORMS = ("unit", "free", "folded")
+
+Options = TypeVar("Options", Settings, Budget)
+
+
+def checked_settings(settings: Settings) -> Settings:
+    """The settings with their method named. An option that the method lacks is an error."""
+    name = DEFAULT if settings.method is None else settings.method
+    applicable = ("method", "seed", "protect", *method_named(name).options)
+    for option in _chosen(settings):
+        if option not in applicable:
+            raise InputError(
+                f"{option} does not apply to the method {name!r}; drop it, or choose another method"
+            )
+    require_whole("seed", settings.seed, 0)
+    require_whole("protect", settings.protect, 0)
+    require_whole("step_size", settings.step_size, 1, 1 << 31)
+    if settings.norms not in (None, *NORMS):
+        raise InputError(f"norms must be one of {', '.join(NORMS)}, not {settings.norms!r}")
+    return replace(settings, method=name)
+
+
+def read_probes(probes: Any) -> int | np.ndarray | None:
+    """A count, or an (n, d) array from an array, a .npy file or a collection of queries."""
+    if probes is None:
+        return None
+    if isinstance(probes, Number):
+        require_whole("probes", probes, 1, MAX_PROBES)
+        return int(probes)  # type: ignore[call-overload]
+    is_path = isinstance(probes, str | os.PathLike)
+    name = str(probes) if is_path else "probes"
+    if is_path and Path(probes).suffix.lower() == ".npy":
+        probes = read_npy(Path(probes))
+    if len(getattr(probes, "shape", "")) == 2 or (
+        isinstance(probes, list) and probes and np.ndim(probes[0]) == 1
+    ):
+        matrix = np.array(as_array(probes))
+    else:
+        matrix = read(probes).without_padding().vectors
+    if matrix.dtype.kind not in "fiu" or not np.isfinite(matrix).all() or not matrix.any():
+        raise InputError(f"{name}: the probes must be finite numbers, and not all zero")
+    require_whole("the number of probes", len(matrix), 1, MAX_PROBES)
+    return matrix
+
+
+def require_agreement(given: Options, recorded: Options, owner: str) -> None:
+    """Refuse an option that a ranking or a profile has already settled in another way."""
+    for option in _chosen(given):
+        if not np.array_equal(getattr(given, option), getattr(recorded, option)):
+            raise InputError(f"the {owner} was made with another {option}; drop that option")
+
+
+def to_record(settings: Settings) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The settings as JSON fields and arrays."""
+    if isinstance(settings.probes, np.ndarray):
+        return vars(replace(settings, probes=None)), {"probes": settings.probes}
+    return vars(settings), {}
+
+
+def from_record(record: dict[str, Any], arrays: dict[str, np.ndarray]) -> Settings:
+    probes = read_probes(arrays.pop("probes", record["probes"]))
+    return checked_settings(replace(Settings(**record), probes=probes))
+
+
+def _chosen(options: Settings | Budget) -> list[str]:
+    """The options that are not at their defaults."""
+    return [
+        field.name
+        for field in fields(options)
+        if not np.array_equal(getattr(options, field.name), field.default)  # type: ignore[arg-type]
+    ]
