@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from voroprune.errors import InputError
     from voroprune.evaluation import evaluate, maxsim
     from voroprune.files import read, write
+    from voroprune.integrations.encoder import encode
     from voroprune.pipeline import Profile, Ranking, rank, shrink
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "InputError",
     "Profile",
     "Ranking",
+    "encode",
     "evaluate",
     "maxsim",
     "rank",
@@ -29,6 +31,7 @@ _HOMES = {
     "InputError": "errors",
     "Profile": "pipeline",
     "Ranking": "pipeline",
+    "encode": "integrations.encoder",
     "evaluate": "evaluation",
     "maxsim": "evaluation",
     "rank": "pipeline",

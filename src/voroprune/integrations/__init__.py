@@ -1,0 +1,1 @@
+"""Bridges to encoder libraries. Each needs its extra."""
