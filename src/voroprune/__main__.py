@@ -1,0 +1,3 @@
+from voroprune.cli import main
+
+raise SystemExit(main())

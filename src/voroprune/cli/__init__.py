@@ -1,0 +1,40 @@
+"""The `voroprune` command: arguments and printing only."""
+
+import json
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+from voroprune import progress
+from voroprune.cli import commands
+from voroprune.cli.arguments import build_parser
+from voroprune.errors import InputError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command. Results go to stdout; progress and problems go to stderr."""
+    # Like Ctrl-C, a polite kill should clear away unfinished output.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        options = vars(build_parser().parse_args(argv))
+        command, as_json = getattr(commands, options.pop("command")), options.pop("json", False)
+        with progress.shown() if sys.stderr.isatty() else nullcontext():
+            facts, text = command(**options)
+        print(json.dumps(facts, indent=2) if as_json else text)
+    except InputError as error:
+        return _fail(str(error), 2)
+    except OSError as error:
+        return _fail(str(error), 1)
+    except MemoryError:
+        return _fail("out of memory; try fewer --threads or --probes", 1)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"voroprune: error: {commands.printable(message)}", file=sys.stderr)
+    return status

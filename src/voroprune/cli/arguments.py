@@ -1,0 +1,138 @@
+"""The command line's grammar. An option that is not given keeps its default in the library."""
+
+import argparse
+from typing import Any, NoReturn
+
+from voroprune.errors import InputError
+from voroprune.methods import DEFAULT, METHODS
+
+_COLLECTION = "a .npz file, a folder of .npy files, or Parquet"
+_TARGET = "where to write: NAME.npz, NAME.parquet, or a folder"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see '{self.prog} --help'")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="voroprune",
+        description="Shrink late-interaction (ColBERT, ColPali) indexes, and see what it costs.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, default=argparse.SUPPRESS)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary, add_arguments in (
+        ("demo", "Shrink a packaged sample of ColBERTv2 vectors.", _threads),
+        ("shrink", "Write a smaller copy of a collection.", _shrink),
+        ("rank", "Save the Voronoi order, to cut at any budget later.", _rank),
+        ("evaluate", "Compare search on a full and a shrunk collection.", _evaluate),
+        ("info", "Check and describe a collection, a ranking or a profile.", _info),
+        ("convert", "Copy a collection into another format.", _convert),
+        ("encode", "Turn texts into vectors (needs the extra 'encode').", _encode),
+    ):
+        command = commands.add_parser(
+            name, help=summary, description=summary, argument_default=argparse.SUPPRESS
+        )
+        add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+    return parser
+
+
+def _shrink(command: argparse.ArgumentParser) -> None:
+    command.add_argument("source", metavar="SOURCE", help=_COLLECTION)
+    command.add_argument("target", metavar="TARGET", help=_TARGET)
+    add = command.add_argument_group("budget").add_argument
+    add("--keep", type=_share, metavar="SHARE", help="share of vectors to keep: 0.25 or 25%%")
+    add("--max-error", type=float, metavar="E", help="keep as few as hold Mean Error within E")
+    add("--profile", metavar="FILE", help="repeat the method and the cut of an earlier run")
+    add("--per-doc", action="store_true", help="keep that share of every document")
+    add("--min-per-doc", type=int, metavar="N", help="keep at least N in a document (default 1)")
+    add("--max-per-doc", type=int, metavar="N", help="keep at most N in a document")
+    method = command.add_argument_group("method")
+    method.add_argument("--method", choices=METHODS, help=f"default: {DEFAULT}")
+    _ranking_options(method)
+    method.add_argument("--ranking", metavar="FILE", help="voronoi: a saved ranking of SOURCE")
+    command.add_argument("--save-profile", metavar="FILE", help="save this run's profile")
+    _overwrite(command)
+    _threads(command)
+
+
+def _rank(command: argparse.ArgumentParser) -> None:
+    command.add_argument("source", metavar="SOURCE", help=_COLLECTION)
+    command.add_argument("target", metavar="RANKING", help="the file to write")
+    _ranking_options(command)
+    _overwrite(command)
+    _threads(command)
+
+
+def _ranking_options(group: Any) -> None:
+    add = group.add_argument
+    add("--protect", type=int, metavar="N", help="leave each document's first N tokens alone")
+    add("--probes", type=_count_or_path, metavar="N|FILE", help="how many probes, or your own")
+    add("--seed", type=int, metavar="S", help="seed of the probes (default 0)")
+    add("--relu", action="store_true", help="voronoi: count a negative score as 0")
+    add("--step-size", type=int, metavar="N", help="voronoi: removals between redraws (default 1)")
+
+
+def _evaluate(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("full", metavar="FULL", help=_COLLECTION)
+    add("small", metavar="SMALL", help="the same documents, shrunk")
+    add("--queries", required=True, metavar="Q", help="query vectors, stored like documents")
+    add("--qrels", metavar="R", help="relevance labels, in TREC or BEIR form")
+    add("--min-grade", type=int, metavar="G", help="least grade for MRR and recall (default 1)")
+    _threads(command)
+
+
+def _info(command: argparse.ArgumentParser) -> None:
+    command.add_argument("source", metavar="SOURCE")
+
+
+def _convert(command: argparse.ArgumentParser) -> None:
+    command.add_argument("source", metavar="SOURCE", help=_COLLECTION)
+    command.add_argument("target", metavar="TARGET", help=_TARGET)
+    _overwrite(command)
+
+
+def _encode(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("texts", metavar="TEXTS", help="a JSONL or TSV file, gzipped or not, or a BEIR folder")
+    add("target", metavar="TARGET", help=_TARGET)
+    add("--as-queries", action="store_true", help="encode queries, not documents")
+    add("--model", help="a model name or folder (default: colbert-ir/colbertv2.0)")
+    add("--length", type=int, metavar="N", help="cut documents at N tokens (default: the model's)")
+    add("--batch-size", type=int, metavar="N", help="texts in one forward pass (default 16)")
+    _overwrite(command)
+
+
+def _overwrite(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--overwrite", action="store_true", help="replace output that exists")
+
+
+def _threads(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
+
+
+def _share(text: str) -> float:
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a share such as 0.25 or 25%") from None
+
+
+def _count_or_path(text: str) -> int | str:
+    try:
+        return int(text.replace(",", ""))
+    except ValueError:
+        return text
+
+
+class _Version(argparse.Action):
+    """Unlike argparse's own action, this looks the version up only when it is asked for."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        from importlib.metadata import version
+
+        print(f"voroprune {version('voroprune')}")
+        parser.exit()
