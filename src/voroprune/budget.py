@@ -22,6 +22,10 @@ class Budget:
     min_per_doc: int = 1
     max_per_doc: int | None = None
 
+    @property
+    def keeps_all(self) -> bool:
+        return self.keep == 1 and self.max_per_doc is None
+
     def check(self, protect: int) -> None:
         if self.keep is not None and self.max_error is not None:
             raise InputError("keep and max_error are two budgets; give one")

@@ -150,11 +150,6 @@ def token_rows(vectors: np.ndarray) -> np.ndarray:
     return _magnitude_bits(vectors).max(axis=1, initial=0) > 0
 
 
-def widened(vectors: np.ndarray) -> np.ndarray:
-    """Contiguous vectors in the type that they are scored in: float32, or float64 if they are."""
-    return np.ascontiguousarray(vectors, np.promote_types(vectors.dtype, np.float32))
-
-
 def row_norms(vectors: np.ndarray) -> np.ndarray:
     """The length of each row, as float64, at any scale."""
     rows = vectors.astype(np.float64)

@@ -8,7 +8,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+import numpy  # noqa: F401 (its BLAS must be loaded before the controller looks for it)
+from threadpoolctl import ThreadpoolController
 
 from voroprune.errors import require_whole
 
@@ -23,10 +24,12 @@ class _SerialBlas:
         self._lock = threading.Lock()
         self._users = 0
         self._limits = ExitStack()
+        self._blas = ThreadpoolController().select(user_api="blas")
 
     def __enter__(self) -> None:
         with self._lock:
-            self._limits.enter_context(threadpool_limits(1, user_api="blas"))
+            if not self._users:
+                self._limits.enter_context(self._blas.limit(limits=1))
             self._users += 1
 
     def __exit__(self, *error: object) -> None:

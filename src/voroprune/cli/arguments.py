@@ -4,7 +4,7 @@ import argparse
 from typing import Any, NoReturn
 
 from voroprune.errors import InputError
-from voroprune.methods import DEFAULT, METHODS
+from voroprune.methods import DEFAULT, EFFORTS, METHODS, NORMS
 
 _COLLECTION = "a .npz file, a folder of .npy files, or Parquet"
 _TARGET = "where to write: NAME.npz, NAME.parquet, or a folder"
@@ -51,6 +51,12 @@ def _shrink(command: argparse.ArgumentParser) -> None:
     add("--max-per-doc", type=int, metavar="N", help="keep at most N in a document")
     method = command.add_argument_group("method")
     method.add_argument("--method", choices=METHODS, help=f"default: {DEFAULT}")
+    method.add_argument(
+        "--norms", choices=NORMS, help="lengths of merged vectors (default: unit if SOURCE is)"
+    )
+    method.add_argument(
+        "--effort", choices=EFFORTS, help="refit: speed or quality (default normal)"
+    )
     _ranking_options(method)
     method.add_argument("--ranking", metavar="FILE", help="voronoi: a saved ranking of SOURCE")
     command.add_argument("--save-profile", metavar="FILE", help="save this run's profile")
@@ -69,7 +75,12 @@ def _rank(command: argparse.ArgumentParser) -> None:
 def _ranking_options(group: Any) -> None:
     add = group.add_argument
     add("--protect", type=int, metavar="N", help="leave each document's first N tokens alone")
-    add("--probes", type=_count_or_path, metavar="N|FILE", help="how many probes, or your own")
+    add(
+        "--probes",
+        type=_count_or_path,
+        metavar="N|FILE",
+        help="a count (voronoi), or query vectors",
+    )
     add("--seed", type=int, metavar="S", help="seed of the probes (default 0)")
     add("--relu", action="store_true", help="voronoi: count a negative score as 0")
     add("--step-size", type=int, metavar="N", help="voronoi: removals between redraws (default 1)")

@@ -1,14 +1,15 @@
 """Search a full and a shrunk collection with the same queries, and compare the results."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from voroprune.collection import Collection
 from voroprune.errors import InputError, require_whole
 from voroprune.evaluation.intervals import Estimate, estimate, resampled_means
-from voroprune.evaluation.qrels import Qrels, read_qrels
+from voroprune.evaluation.qrels import Labels, Qrels, read_qrels
 from voroprune.evaluation.search import Hits, read_queries, search
 from voroprune.inputs import Documents, opened
 
@@ -87,27 +88,31 @@ def evaluate(
     if not asked.lengths.all():
         empty = asked.ids[np.argmin(asked.lengths)].item()
         raise InputError(f"{_named(queries, 'queries')}: query {empty!r} is empty; leave it out")
-    query_ids = asked.ids.astype(str).tolist()
-    labels = {} if qrels is None else _labels_of(query_ids, qrels)
+    labels = labels_of(asked, qrels)
     depth = _RECALL_DEPTH if labels else 10
     with opened(full, "full") as full_source, opened(small, "small") as small_source:
         before = search(asked, full_source, depth, threads)
         if not before.vectors:
             raise InputError(f"{full_source.name}: there are no vectors to search")
         after = search(asked, small_source, depth, threads)
-    ids, after = _aligned(before, after, small_source.name)
+    before, after = _aligned(before, after, small_source.name)
+    notes = _unmatched(labels, before.ids, _named(qrels, "qrels")) if labels else []
+    return replace(compare_hits(before, after, asked, labels, min_grade), notes=tuple(notes))
 
-    measures, notes = {}, []
+
+def compare_hits(
+    full: Hits, small: Hits, queries: Collection, labels: Labels, min_grade: int = 1
+) -> Evaluation:
+    """The figures of two searches that number their documents alike."""
+    measures = {}
     if labels:
-        notes = _unmatched(labels, ids, _named(qrels, "qrels"))
+        query_ids = queries.ids.astype(str).tolist()
         on_full, on_small = (
-            _per_query(hits.top, query_ids, ids, labels, min_grade) for hits in (before, after)
+            _per_query(hits.top, query_ids, full.ids, labels, min_grade) for hits in (full, small)
         )
         measures = {name: _compared(on_full[name], on_small[name]) for name in on_full}
-    overlap = estimate(resampled_means(top_overlap(before.top[:, :10], after.top[:, :10])))
-    return Evaluation(
-        len(asked), len(labels), before.vectors, after.vectors, overlap, measures, tuple(notes)
-    )
+    overlap = estimate(resampled_means(top_overlap(full.top[:, :10], small.top[:, :10])))
+    return Evaluation(len(queries), len(labels), full.vectors, small.vectors, overlap, measures)
 
 
 def top_overlap(full: np.ndarray, small: np.ndarray) -> np.ndarray:
@@ -121,8 +126,11 @@ def _named(given: object, otherwise: str) -> str:
     return str(given) if isinstance(given, str | os.PathLike) else otherwise
 
 
-def _labels_of(query_ids: list[str], qrels: Qrels) -> dict[str, dict[str, int]]:
-    labels = read_qrels(qrels)
+def labels_of(queries: Collection, qrels: Qrels | None) -> Labels:
+    """The labels of those queries that have any."""
+    if qrels is None:
+        return {}
+    labels, query_ids = read_qrels(qrels), queries.ids.astype(str).tolist()
     judged = {query: labels[query] for query in query_ids if query in labels}
     if not judged:
         raise InputError(
@@ -132,8 +140,8 @@ def _labels_of(query_ids: list[str], qrels: Qrels) -> dict[str, dict[str, int]]:
     return judged
 
 
-def _aligned(before: Hits, after: Hits, name: str) -> tuple[np.ndarray, Hits]:
-    """The documents' ids, and `after` with documents numbered as in `before`."""
+def _aligned(before: Hits, after: Hits, name: str) -> tuple[Hits, Hits]:
+    """Both searches with documents numbered as in `before`, which gets their ids as strings."""
     if len(before.ids) != len(after.ids):
         raise InputError(
             f"{name}: it has {len(after.ids):,} documents and the full collection "
@@ -144,20 +152,20 @@ def _aligned(before: Hits, after: Hits, name: str) -> tuple[np.ndarray, Hits]:
     if np.array_equal(ids[order], other_ids[other_order]):
         numbers = np.full(len(ids) + 1, -1)  # the extra entry maps -1 to itself
         numbers[other_order] = order
-        return ids, after._replace(top=numbers[after.top])
+        return before._replace(ids=ids), after._replace(top=numbers[after.top])
     # Plain arrays have no ids of their own, and stand for the other side's documents in order.
     unnamed = np.arange(len(ids))
     if np.array_equal(before.ids, unnamed):
-        return other_ids, after
+        return before._replace(ids=other_ids), after
     if np.array_equal(after.ids, unnamed):
-        return ids, after
+        return before._replace(ids=ids), after
     raise InputError(
         f"{name}: its document {np.setdiff1d(other_ids, ids)[0].item()!r} is not in the full "
         "collection; give two versions of the same documents"
     )
 
 
-def _unmatched(labels: dict[str, dict[str, int]], ids: np.ndarray, name: str) -> list[str]:
+def _unmatched(labels: Labels, ids: np.ndarray, name: str) -> list[str]:
     judged = sorted({document for grades in labels.values() for document in grades})
     missing = sorted(set(judged).difference(ids.tolist()))
     if len(missing) == len(judged):
@@ -173,7 +181,7 @@ def _per_query(
     top: np.ndarray,
     query_ids: list[str],
     ids: np.ndarray,
-    labels: dict[str, dict[str, int]],
+    labels: Labels,
     min_grade: int,
 ) -> dict[str, np.ndarray]:
     import ir_measures

@@ -13,6 +13,8 @@ from voroprune.errors import InputError
 Qrels: TypeAlias = str | os.PathLike[str] | Mapping[Any, Mapping[Any, int]] | Iterable[Any]
 """A path, {query: {document: grade}}, or (query, document, grade) rows as ir-datasets has them."""
 
+Labels: TypeAlias = dict[str, dict[str, int]]
+
 _HEADINGS = (
     {"queryid", "qid", "query", "topic", "topicid"},
     {"corpusid", "docid", "documentid", "docno", "doc", "document", "pid", "passageid"},
@@ -22,7 +24,7 @@ _GRADE = re.compile(r"[+-]?\d{1,6}([.,]0{0,2})?")
 _FORMS = "'query 0 document grade' (TREC) or 'query document grade' (BEIR)"
 
 
-def read_qrels(qrels: Qrels) -> dict[str, dict[str, int]]:
+def read_qrels(qrels: Qrels) -> Labels:
     """{query: {document: grade}}, with every id as a string."""
     rows: Iterable[tuple[Any, ...]]
     if isinstance(qrels, str | os.PathLike):
@@ -31,7 +33,7 @@ def read_qrels(qrels: Qrels) -> dict[str, dict[str, int]]:
         rows = (("qrels", query, *label) for query in qrels for label in qrels[query].items())
     else:
         rows = (("qrels", row[0], row[1], row[2]) for row in qrels)
-    labels: dict[str, dict[str, int]] = {}
+    labels: Labels = {}
     for place, query, document, text in rows:
         if not _GRADE.fullmatch(str(text)):
             raise InputError(f"{place}: the grade {text!r} is not a whole number; correct it")

@@ -5,6 +5,7 @@ from numpy.typing import DTypeLike
 
 from voroprune.kernels import kernel
 from voroprune.kernels.products import GROUP, WIDE, four_dots, four_rows, grouped
+from voroprune.kernels.rows import widened
 from voroprune.kernels.simd import larger, load, store
 
 
@@ -19,7 +20,7 @@ class Scorer:
     def __call__(self, vectors: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """(documents, queries) scores of documents without padding. An empty one scores 0."""
         scores = np.zeros((len(lengths), self._count), self._groups.dtype)
-        rows = np.require(vectors, scores.dtype, ["C", "W"])
+        rows = widened(vectors).astype(scores.dtype, copy=False)
         owners = np.repeat(np.arange(len(lengths)), lengths)
         _add_best(rows, owners, self._groups, self._owners, scores)
         return scores

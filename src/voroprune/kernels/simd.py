@@ -97,6 +97,16 @@ def truncated(typing: Any, floats: Any, array: Any) -> Any:
     return vector(floats, array), emit
 
 
+@intrinsic
+def if_above(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """In each lane, `then` where the float `left` is above `right`, else `otherwise`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", args[0], args[1]), args[2], args[3])
+
+    return then(left, right, then, otherwise), emit
+
+
 def _lanewise(function: Callable[..., Any], instruction: Callable[[Any, Any, Any], Any]) -> None:
     """Teach Numba `function(vector, vector or scalar)`."""
 

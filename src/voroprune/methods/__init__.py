@@ -8,8 +8,10 @@ from voroprune.errors import InputError
 if TYPE_CHECKING:
     from voroprune.methods.base import Method
 
-DEFAULT = "voronoi"
-METHODS = {"voronoi": "voronoi.Voronoi"}
+DEFAULT = "refit"
+METHODS = {"refit": "refit.Refit", "voronoi": "voronoi.Voronoi", "ward": "ward.Ward"}
+NORMS = ("unit", "free", "folded")
+EFFORTS = ("fast", "normal", "high")
 
 
 def method_named(name: str) -> "type[Method]":

@@ -1,12 +1,15 @@
 """What every method is: learn from a sample, rank one document, reduce one document."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from voroprune.collection import are_unit, row_norms
+from voroprune.kernels.rows import directions
+from voroprune.parallel import Workers
 from voroprune.ragged import Ragged
 
 
@@ -21,6 +24,7 @@ class Settings:
     relu: bool = False
     step_size: int = 1
     norms: str | None = None
+    effort: str | None = None
 
 
 class Corpus(NamedTuple):
@@ -28,10 +32,16 @@ class Corpus(NamedTuple):
 
     :param sample: non-empty documents without padding, chosen and ordered by their content.
     :param longest: the most vectors in one document.
+    :param is_unit: whether every vector has length 1.
     """
 
     sample: Ragged
     longest: int
+    is_unit: bool
+
+    def norms(self, settings: Settings) -> str:
+        """Unit vectors stay so unless told otherwise, since their store may normalise them."""
+        return settings.norms or ("unit" if self.is_unit else "free")
 
     @property
     def width(self) -> int:
@@ -64,6 +74,14 @@ class Reduction(NamedTuple):
     members: np.ndarray | None = None
 
 
+class Example(NamedTuple):
+    """A sampled document, with the number of vectors that the budget leaves it."""
+
+    document: np.ndarray
+    plan: Plan
+    kept: int
+
+
 class Method(ABC):
     """Documents arrive without padding and not empty, as float32 or float64, from many threads.
 
@@ -79,18 +97,31 @@ class Method(ABC):
         self, settings: Settings, learned: Mapping[str, np.ndarray], corpus: Corpus
     ) -> None:
         self.settings = settings
+        self.learned = dict(learned)
 
     @classmethod
-    def learn(cls, settings: Settings, corpus: Corpus) -> dict[str, np.ndarray]:
+    def learn(cls, settings: Settings, corpus: Corpus, pool: Workers) -> dict[str, np.ndarray]:
         """What a profile must record, for later documents to be treated alike."""
         return {}
 
     @abstractmethod
     def rank(self, document: np.ndarray) -> Plan: ...
 
+    def calibrate(self, examples: Sequence[Example], pool: Workers) -> dict[str, float]:
+        """What depends on the budget. It is added to `learned` before `reduce` is called."""
+        return {}
+
     def reduce(self, document: np.ndarray, plan: Plan, count: int) -> Reduction:
         return Reduction(np.sort(plan.order[-count:]))
 
-    def notes(self) -> list[str]:
+    def carried(self, rows: np.ndarray) -> np.ndarray:
+        """What becomes of rows that are not reduced: protected ones, or a whole short document."""
+        return rows
+
+    def notes(self, examples: Sequence[Example]) -> list[str]:
         """What the report should tell the user about this run."""
         return []
+
+
+def at_unit_length(rows: np.ndarray) -> np.ndarray:
+    return rows if are_unit(row_norms(rows)) else directions(rows)

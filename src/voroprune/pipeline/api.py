@@ -36,6 +36,7 @@ def shrink(
     protect: int = 0,
     method: str | None = None,
     norms: str | None = None,
+    effort: str | None = None,
     probes: int | Documents | None = None,
     seed: int = 0,
     relu: bool = False,
@@ -58,6 +59,7 @@ def shrink(
     :param protect: leading tokens of each document that stay as they are.
     :param method: `refit` (the default), `voronoi` or `ward`.
     :param norms: the lengths of merged vectors: `unit`, `free` or `folded`.
+    :param effort: for `refit`: `fast`, `normal` (the default) or `high`.
     :param probes: for `voronoi`, a count or an (n, d) array; for `refit`, a log of query vectors.
     :param relu: for `voronoi`, count a negative score as 0.
     :param step_size: for `voronoi`, the tokens removed before cells are redrawn.
@@ -74,7 +76,7 @@ def shrink(
     if isinstance(profile, str | os.PathLike):
         profile = Profile.load(profile)
     settings, budget = _settled(
-        Settings(method, read_probes(probes), seed, protect, relu, step_size, norms),
+        Settings(method, read_probes(probes), seed, protect, relu, step_size, norms, effort),
         Budget(keep, max_error, per_doc, min_per_doc, max_per_doc),
         ranking,
         profile,
@@ -86,7 +88,7 @@ def shrink(
         if plans is None or is_stale:
             plans = run.plans()
         profile, counts = run.decide(plans, budget)
-        batches = run.reduced(plans, counts)
+        batches = run.reduced(plans, counts, budget)
         content: Collection | Path
         if target is None:
             content = Collection.concatenate(batches)
@@ -96,11 +98,11 @@ def shrink(
             content = Path(target).absolute()
     if save_profile is not None:
         profile.save(save_profile, overwrite=overwrite)
-    report = run.report(budget, counts)
+    report = run.report(plans, counts, budget)
     report.disk_bytes_before = disk_bytes(docs) if isinstance(docs, str | os.PathLike) else None
     report.disk_bytes_after = None if target is None else disk_bytes(target)
     if is_stale:
-        report.notes.append(
+        report.remarks.append(
             "Protected tokens change the cells, so the documents were ranked again; "
             f"a ranking made with protect {protect} saves that time."
         )

@@ -3,11 +3,11 @@
 import numpy as np
 
 from voroprune.budget import Cut, Removals
-from voroprune.collection import widened
 from voroprune.evaluation.mean_error import ErrorGauge
+from voroprune.kernels.rows import widened
 from voroprune.methods.base import Method, Settings
 from voroprune.parallel import Workers, workers
-from voroprune.pipeline.passes import Plans, as_stored, reduce_document
+from voroprune.pipeline.passes import Plans, Reducer, as_stored, calibrate
 from voroprune.pipeline.survey import Survey
 from voroprune.ragged import Ragged
 
@@ -25,19 +25,26 @@ def cut_within(
         return Cut()
     gauge = _gauge(survey, method.settings, pool)
     latest: dict[int, np.ndarray] = {}
-
-    def shrunk(item: tuple[int, int]) -> np.ndarray:
-        i, count = item
-        if len(latest.get(i, ())) != count:
-            plan = plans[survey.sampled[i]]
-            rows, vectors, _ = reduce_document(method, widened(sample[i]), plan, count)
-            latest[i] = sample[i][rows] if vectors is None else as_stored(vectors, sample[i][rows])
-        return latest[i]
+    calibration: dict[str, float] = {}
 
     def is_within(total: int) -> bool:
-        counts = removals.counts(removals.cut_for(total))[survey.sampled]
-        documents = list(pool.map(shrunk, enumerate(counts.tolist())))
-        error = gauge(Ragged(np.concatenate(documents), counts))
+        nonlocal calibration
+        counts = removals.counts(removals.cut_for(total))
+        previous, calibration = calibration, calibrate(method, survey, plans, counts, pool)
+        if calibration != previous:
+            latest.clear()
+        reducer = Reducer(method, plans, counts)
+
+        def shrunk(i: int) -> np.ndarray:
+            number = survey.sampled[i]
+            if len(latest.get(i, ())) != counts[number]:
+                rows, vectors, _ = reducer.document(number, widened(sample[i]))
+                kept = sample[i][rows]
+                latest[i] = kept if vectors is None else as_stored(vectors, kept)
+            return latest[i]
+
+        documents = list(pool.map(shrunk, range(len(sample))))
+        error = gauge(Ragged(np.concatenate(documents), counts[survey.sampled]))
         return error.value + _STANDARD_ERRORS * error.standard_error <= bound
 
     while high - low > high * _PRECISION:

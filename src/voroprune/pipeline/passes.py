@@ -1,21 +1,24 @@
 """The two passes that do the work, rank and reduce, on pieces of the source in parallel."""
 
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
-from voroprune.collection import POSITIONS, Collection, Source, token_rows, widened
+from voroprune.collection import POSITIONS, Collection, Source, token_rows
 from voroprune.errors import InputError
-from voroprune.methods.base import Method, Plan, Reduction
+from voroprune.kernels.rows import widened
+from voroprune.methods.base import Example, Method, Plan, Reduction
 from voroprune.parallel import Workers
 from voroprune.pipeline.survey import Survey, digests_of
-from voroprune.ragged import Ragged
+from voroprune.ragged import Ragged, spans
 
 Result = TypeVar("Result")
 
-_PIECE_ROWS = 2048
+_PIECE_ROWS = 4096
+_EXAMPLES, _EXAMPLE_ROWS = 128, 8192
 
 
 @dataclass(frozen=True)
@@ -48,17 +51,15 @@ class Piece:
     """A few documents, as a worker gets them.
 
     :param tokens: the documents without padding, each vector with its position in the input.
+    :param documents: their vectors, as methods take them.
     :param first: the number of the first document in the source.
     :param padded_lengths: each document's rows in the input.
     """
 
     tokens: Collection
+    documents: Ragged
     first: int
     padded_lengths: np.ndarray
-
-    def documents(self) -> Ragged:
-        """The vectors as methods take them."""
-        return Ragged(np.require(widened(self.tokens.vectors), None, "W"), self.tokens.lengths)
 
 
 def each_piece(
@@ -83,15 +84,16 @@ def each_piece(
         positions = np.arange(len(part.vectors)) - np.repeat(part.offsets[:-1], part.lengths)
         part.token_data[POSITIONS] = positions.astype(np.int32)
         tokens = part.without_padding()
-        if not np.array_equal(digests_of(tokens), survey.digests[first : first + len(part)]):
+        documents = Ragged(widened(tokens.vectors), tokens.lengths)
+        if not np.array_equal(digests_of(documents), survey.digests[first : first + len(part)]):
             raise changed
-        return work(Piece(tokens, first, part.lengths))
+        return work(Piece(tokens, documents, first, part.lengths))
 
     return pool.map(run, numbered())
 
 
 def rank_piece(method: Method, piece: Piece) -> Plans:
-    documents = piece.documents()
+    documents = piece.documents
     plans = [method.rank(document) for document in documents if len(document)]
 
     def joined(arrays: list, dtype: np.dtype | type) -> Ragged:
@@ -104,28 +106,61 @@ def rank_piece(method: Method, piece: Piece) -> Plans:
     )
 
 
-def reduce_document(method: Method, document: np.ndarray, plan: Plan, count: int) -> Reduction:
-    if count == len(document):
-        return Reduction(np.arange(count), None, np.arange(count))
-    return method.reduce(document, plan, count)
+class Reducer:
+    """A method, with the counts that a budget has chosen."""
+
+    def __init__(
+        self, method: Method, plans: Plans, counts: np.ndarray, is_copy: bool = False
+    ) -> None:
+        """:param is_copy: the budget keeps everything, so not even lengths may change."""
+        self._method = method
+        self._plans = plans
+        self._counts = counts
+        self._is_copy = is_copy
+
+    def document(self, number: int, document: np.ndarray) -> Reduction:
+        """If the method merges, the result always has vectors and members."""
+        count, method = int(self._counts[number]), self._method
+        if count == len(document):
+            vectors = document if self._is_copy or not count else method.carried(document)
+            return Reduction(np.arange(count), vectors, np.arange(count))
+        reduction = method.reduce(document, self._plans[number], count)
+        if reduction.vectors is not None and (protect := method.settings.protect):
+            reduction.vectors[:protect] = method.carried(document[:protect])
+        return reduction
+
+    def piece(self, piece: Piece) -> Collection:
+        reductions = [self.document(*item) for item in enumerate(piece.documents, piece.first)]
+        rows = Ragged.of([reduction.rows for reduction in reductions], np.int64)
+        shifts = np.repeat(piece.tokens.offsets[:-1], rows.lengths)
+        small = piece.tokens.with_rows(rows.values + shifts, rows.lengths)
+        if self._method.merges:
+            vectors = [r.vectors for r in reductions if r.vectors is not None]
+            small.vectors[:] = as_stored(
+                np.concatenate([small.vectors[:0], *vectors]), small.vectors
+            )
+            members = [r.members for r in reductions if r.members is not None]
+            small.members = _by_position(Ragged.of(members, np.int16).values, piece)
+        return small
 
 
-def reduce_piece(method: Method, plans: Plans, counts: np.ndarray, piece: Piece) -> Collection:
-    tokens = piece.tokens
-    reductions = [
-        reduce_document(method, document, plans[number], int(counts[number]))
-        for number, document in enumerate(piece.documents(), piece.first)
+def calibrate(
+    method: Method, survey: Survey, plans: Plans, counts: np.ndarray, pool: Workers
+) -> dict[str, float]:
+    """Let the method adjust to the budget, and return what it settled on."""
+    calibration = method.calibrate(examples(survey, plans, counts), pool)
+    method.learned.update({name: np.array(value) for name, value in calibration.items()})
+    return calibration
+
+
+def examples(survey: Survey, plans: Plans, counts: np.ndarray) -> list[Example]:
+    """The first few sampled documents, copied so that they hold on to nothing large."""
+    sample = survey.corpus.sample
+    first = next(spans(sample.lengths[:_EXAMPLES], _EXAMPLE_ROWS))
+    return [
+        Example(widened(document), deepcopy(plans[number]), int(counts[number]))
+        for document, number in zip(sample[first], survey.sampled[first].tolist(), strict=True)
     ]
-    rows = Ragged.of([reduction.rows for reduction in reductions], np.int64)
-    shifts = np.repeat(tokens.offsets[:-1], rows.lengths)
-    small = tokens.with_rows(rows.values + shifts, rows.lengths)
-    if method.merges:
-        for vectors, reduction in zip(small, reductions, strict=True):
-            if reduction.vectors is not None:
-                vectors[:] = as_stored(reduction.vectors, vectors)
-        members = [r.members for r in reductions if r.members is not None]
-        small.members = _by_position(Ragged.of(members, np.int16).values, piece)
-    return small
 
 
 def _by_position(values: np.ndarray, piece: Piece) -> Ragged:
@@ -138,6 +173,6 @@ def _by_position(values: np.ndarray, piece: Piece) -> Ragged:
 
 def as_stored(vectors: np.ndarray, originals: np.ndarray) -> np.ndarray:
     """New vectors in the type of the originals: finite, and never a zero row, which is padding."""
-    limit = np.finfo(originals.dtype).max
+    limit = float(min(np.finfo(originals.dtype).max, np.finfo(vectors.dtype).max))
     stored = np.clip(vectors, -limit, limit).astype(originals.dtype)
     return np.where(token_rows(stored)[:, None], stored, originals)

@@ -31,7 +31,8 @@ class Report:
     disk_bytes_before: int | None
     disk_bytes_after: int | None
     budget_met: bool
-    notes: list[str]
+    remarks: list[str]
+    _advise: Callable[[], list[str]] = field(repr=False, compare=False)
     _measure: Callable[[], float] = field(repr=False, compare=False)
 
     @property
@@ -43,9 +44,15 @@ class Report:
         """The mean change in MaxSim for a fresh unit probe; measured when first asked for."""
         return self._measure()
 
+    @cached_property
+    def notes(self) -> list[str]:
+        """The remarks, then the method's advice, which may take a moment to work out."""
+        return [*self.remarks, *self._advise()]
+
     def to_dict(self) -> dict[str, Any]:
         stated = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        return stated | {"kept": self.kept, "mean_error": self.mean_error}
+        del stated["remarks"]
+        return stated | {"kept": self.kept, "mean_error": self.mean_error, "notes": self.notes}
 
     def __str__(self) -> str:
         rows = {

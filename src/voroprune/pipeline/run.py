@@ -13,7 +13,15 @@ from voroprune.methods import method_named
 from voroprune.methods.base import Settings
 from voroprune.parallel import Workers
 from voroprune.pipeline.error_bound import cut_within, mean_error
-from voroprune.pipeline.passes import Piece, Plans, each_piece, rank_piece, reduce_piece
+from voroprune.pipeline.passes import (
+    Piece,
+    Plans,
+    Reducer,
+    calibrate,
+    each_piece,
+    examples,
+    rank_piece,
+)
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.ranking import Ranking
 from voroprune.pipeline.result import Report
@@ -37,8 +45,8 @@ class Run:
         if profile:
             self._require_width(profile.width, "the profile")
         kind = method_named(str(settings.method))
-        self._learned = profile.learned if profile else kind.learn(settings, corpus)
-        self._method = kind(settings, self._learned, corpus)
+        learned = profile.learned if profile else kind.learn(settings, corpus, pool)
+        self._method = kind(settings, learned, corpus)
         self._shrunk_sample: dict[int, np.ndarray] = {}
 
     def plans(self) -> Plans:
@@ -68,14 +76,18 @@ class Run:
             )
         elif budget.keep is not None:
             cut = removals.cut_for(int(share_of(self.survey.lengths.sum(), budget.keep)))
-        profile = Profile(settings, budget, cut, self.survey.corpus.width, self._learned)
-        return profile, removals.counts(cut)
+        counts = removals.counts(cut)
+        calibrate(self._method, self.survey, plans, counts, self._pool)
+        return Profile(
+            settings, budget, cut, self.survey.corpus.width, self._method.learned
+        ), counts
 
-    def reduced(self, plans: Plans, counts: np.ndarray) -> Iterator[Collection]:
+    def reduced(self, plans: Plans, counts: np.ndarray, budget: Budget) -> Iterator[Collection]:
+        reducer = Reducer(self._method, plans, counts, budget.keeps_all)
         sampled = np.sort(self.survey.sampled)
 
         def reduce(piece: Piece) -> Collection:
-            small = reduce_piece(self._method, plans, counts, piece)
+            small = reducer.piece(piece)
             start, stop = np.searchsorted(sampled, [piece.first, piece.first + len(small)])
             for number in sampled[start:stop].tolist():
                 self._shrunk_sample[number] = small[number - piece.first].copy()
@@ -84,7 +96,7 @@ class Run:
         batches = each_piece(reduce, self._source, self.survey, self._pool)
         return progress.counted(batches, "Shrinking", len(counts))
 
-    def report(self, budget: Budget, counts: np.ndarray) -> Report:
+    def report(self, plans: Plans, counts: np.ndarray, budget: Budget) -> Report:
         """For use once `reduced` has run to its end."""
         settings = self._method.settings
         before, after = int(self.survey.lengths.sum()), int(counts.sum())
@@ -99,14 +111,17 @@ class Run:
             disk_bytes_before=None,
             disk_bytes_after=None,
             budget_met=True,
-            notes=self._method.notes() if after < before else [],
+            remarks=[],
+            _advise=partial(self._method.notes, examples(self.survey, plans, counts))
+            if after < before
+            else list,
             _measure=partial(
                 mean_error, self.survey, self._shrunk_sample, settings, self._pool.threads
             ),
         )
         if not self._profile and (reason := self._missed(budget, counts, report)):
             report.budget_met = False
-            report.notes.insert(0, f"The budget was missed: {reason}.")
+            report.remarks.append(f"The budget was missed: {reason}.")
         return report
 
     def _missed(self, budget: Budget, counts: np.ndarray, report: Report) -> str | None:

@@ -12,12 +12,11 @@ from voroprune.budget import Budget
 from voroprune.errors import InputError, require_whole
 from voroprune.files import read
 from voroprune.inputs import as_array
-from voroprune.methods import DEFAULT, method_named
+from voroprune.methods import DEFAULT, EFFORTS, NORMS, method_named
 from voroprune.methods.base import Settings
 from voroprune.stores.arrays import read_npy
 
 MAX_PROBES = 1 << 22
-NORMS = ("unit", "free", "folded")
 
 Options = TypeVar("Options", Settings, Budget)
 
@@ -34,8 +33,9 @@ def checked_settings(settings: Settings) -> Settings:
     require_whole("seed", settings.seed, 0)
     require_whole("protect", settings.protect, 0)
     require_whole("step_size", settings.step_size, 1, 1 << 31)
-    if settings.norms not in (None, *NORMS):
-        raise InputError(f"norms must be one of {', '.join(NORMS)}, not {settings.norms!r}")
+    for option, choices in (("norms", NORMS), ("effort", EFFORTS)):
+        if (value := getattr(settings, option)) not in (None, *choices):
+            raise InputError(f"{option} must be one of {', '.join(choices)}, not {value!r}")
     return replace(settings, method=name)
 
 
@@ -59,7 +59,7 @@ def read_probes(probes: Any) -> int | np.ndarray | None:
     if matrix.dtype.kind not in "fiu" or not np.isfinite(matrix).all() or not matrix.any():
         raise InputError(f"{name}: the probes must be finite numbers, and not all zero")
     require_whole("the number of probes", len(matrix), 1, MAX_PROBES)
-    return matrix
+    return matrix if matrix.dtype.kind == "f" else matrix.astype(np.float64)
 
 
 def require_agreement(given: Options, recorded: Options, owner: str) -> None:

@@ -7,8 +7,9 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from voroprune import progress
-from voroprune.collection import Collection, Source, checked_batches, widened
+from voroprune.collection import Collection, Source, are_unit, checked_batches
 from voroprune.errors import InputError
+from voroprune.kernels.rows import widened
 from voroprune.methods.base import Corpus
 from voroprune.parallel import Workers
 from voroprune.ragged import Ragged
@@ -42,9 +43,9 @@ class Survey:
 def survey(source: Source, pool: Workers) -> Survey:
     lengths, digests = [], []
     sample = _Sample()
-    done = 0
+    done, is_unit = 0, True
     batches = progress.counted(checked_batches(source), "Checking")
-    for tokens, batch_digests in pool.map(_identified, batches):
+    for tokens, batch_digests, batch_is_unit in pool.map(_identified, batches):
         if tokens.lengths.max(initial=0) > MAX_LENGTH:
             raise InputError(
                 f"{source.name}: document {tokens.ids[tokens.lengths.argmax()].item()!r} has "
@@ -53,22 +54,24 @@ def survey(source: Source, pool: Workers) -> Survey:
         sample.offer(tokens, batch_digests, done)
         lengths.append(tokens.lengths)
         digests.append(batch_digests)
-        done += len(tokens)
+        done, is_unit = done + len(tokens), is_unit and batch_is_unit
     sampled, documents = sample.drawn(tokens.vectors[:0])
     all_lengths = np.concatenate(lengths)
-    corpus = Corpus(documents, int(all_lengths.max(initial=0)))
+    corpus = Corpus(documents, int(all_lengths.max(initial=0)), is_unit)
     return Survey(all_lengths, np.concatenate(digests), sampled, corpus)
 
 
-def digests_of(tokens: Collection) -> np.ndarray:
-    """Hashes that are the same for float16 vectors and their float32 copies."""
-    documents = Ragged(widened(tokens.vectors), tokens.lengths)
+def digests_of(documents: Ragged) -> np.ndarray:
+    """Hashes of widened documents, so the same for float16 vectors and their float32 copies."""
     return np.array([xxh3_64_intdigest(document.ravel().data) for document in documents], np.uint64)
 
 
-def _identified(batch: Collection) -> tuple[Collection, np.ndarray]:
+def _identified(batch: Collection) -> tuple[Collection, np.ndarray, bool]:
     tokens = batch.without_padding()
-    return tokens, digests_of(tokens)
+    vectors = widened(tokens.vectors)
+    with np.errstate(over="ignore"):
+        is_unit = are_unit(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)))
+    return tokens, digests_of(Ragged(vectors, tokens.lengths)), is_unit
 
 
 class _Sample:

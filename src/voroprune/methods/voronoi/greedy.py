@@ -13,6 +13,7 @@ import numpy as np
 
 from voroprune.kernels import inlined, kernel
 from voroprune.kernels.products import GROUP
+from voroprune.kernels.rows import dot, scaled_down
 from voroprune.kernels.simd import LANES
 from voroprune.methods.voronoi.probes import Probes
 from voroprune.methods.voronoi.scoring import SHORTLIST, score_group, score_probe, shortlist_group
@@ -46,13 +47,13 @@ def removal_order(
     # ReLU scoring is plain scoring with one more token, at the origin, that always stays.
     tokens = np.zeros((length + relu, width), np.float32)
     token_bits = (len(tokens) - 1).bit_length()
-    peak, shortest, longest = _extent(document)
+    rows, longest = scaled_down(document)
     key_type: np.dtype
-    if shortest * 2 ** (31 - token_bits - _LEAST_SCORE_BITS) >= longest:
-        key_type, unit = np.dtype(np.int32), 0.99 * 2.0**31 / longest
+    if _shortest(rows) * 2 ** (31 - token_bits - _LEAST_SCORE_BITS) >= 1:
+        key_type, unit = np.dtype(np.int32), 0.99 * 2.0**31
     else:
-        key_type, unit, token_bits = np.dtype(np.int64), 2.0**54 / longest, 16
-    _rescale(document, peak, unit, tokens)
+        key_type, unit, token_bits = np.dtype(np.int64), 2.0**54, 16
+    np.multiply(rows, unit, out=tokens[:length])
 
     group_panels = probes.family * GROUP // LANES
     panels = -(-count // (group_panels * LANES)) * group_panels
@@ -62,7 +63,7 @@ def removal_order(
     order, sums = _remove_all(
         tokens, length, protect, step_size, probes.shared, probes.family, count, token_bits, table
     )
-    return order, sums * (2.0**token_bits / unit / count * probes.scale) * peak
+    return order, sums * (2.0**token_bits / unit / count * probes.scale) * longest
 
 
 def _table(shape: tuple[int, int, int], dtype: np.dtype) -> np.ndarray:
@@ -75,25 +76,11 @@ def _table(shape: tuple[int, int, int], dtype: np.dtype) -> np.ndarray:
 
 
 @kernel
-def _extent(document: np.ndarray) -> tuple[float, float, float]:
-    """The largest magnitude, and in units of it the lengths of the shortest and longest row."""
-    peak = 0.0
-    for value in document.ravel():
-        peak = max(peak, abs(value))
-    shortest, longest = np.inf, 0.0
-    for row in document:
-        squares = 0.0
-        for k in range(len(row)):
-            squares += (row[k] / peak) ** 2
-        shortest, longest = min(shortest, squares), max(longest, squares)
-    return peak, np.sqrt(shortest), np.sqrt(longest)
-
-
-@kernel
-def _rescale(document: np.ndarray, peak: float, unit: float, tokens: np.ndarray) -> None:
-    for i in range(len(document)):
-        for k in range(document.shape[1]):
-            tokens[i, k] = document[i, k] / peak * unit
+def _shortest(rows: np.ndarray) -> float:
+    shortest = np.inf
+    for row in rows:
+        shortest = min(shortest, dot(row, row))
+    return np.sqrt(shortest)
 
 
 @kernel

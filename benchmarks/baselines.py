@@ -1,0 +1,55 @@
+"""What voroprune is timed against."""
+
+import numpy as np
+import torch
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
+from sentence_transformers.multi_vector_encoder.modules import HierarchicalTokenPooling
+
+from voroprune.parallel import workers
+
+
+def bare_product(docs: list[np.ndarray], probes: np.ndarray) -> None:
+    """The float32 product of all probes with each document, and nothing else."""
+
+    def multiply(doc: np.ndarray) -> None:
+        probes @ doc.T
+
+    with workers() as pool:
+        list(pool.map(multiply, docs))
+
+
+@torch.no_grad()
+def paper_loop(doc: np.ndarray, probes: np.ndarray) -> list[int]:
+    """The paper's algorithm as it is stated: after each removal, every cell is drawn anew."""
+    scores = torch.from_numpy(doc) @ torch.from_numpy(probes).T  # (tokens, probes)
+    every_probe, removed = torch.arange(len(probes)), []
+    while len(removed) < len(doc) - 1:
+        best, winners = scores.max(dim=0)
+        scores[winners, every_probe] = -torch.inf
+        margins = best - scores.max(dim=0).values
+        scores[winners, every_probe] = best
+        errors = torch.bincount(winners, margins, len(doc))
+        errors[removed] = torch.inf
+        removed.append(int(errors.argmin()))
+        scores[removed[-1]] = -torch.inf
+    return removed
+
+
+def scipy_pooling(docs: list[np.ndarray], keep: float) -> list[np.ndarray]:
+    """Ward pooling with SciPy, a document to a thread."""
+
+    def pooled(doc: np.ndarray) -> np.ndarray:
+        distances = squareform(np.maximum(1 - doc @ doc.T, 0), checks=False)
+        cells = fcluster(linkage(distances, "ward"), max(1, round(keep * len(doc))), "maxclust")
+        sums = (np.unique(cells)[:, None] == cells).astype(np.float32) @ doc
+        return sums / np.linalg.norm(sums, axis=1, keepdims=True)
+
+    with workers() as pool:
+        return list(pool.map(pooled, docs))
+
+
+def library_pooling(docs: list[np.ndarray], keep: float) -> list[torch.Tensor]:
+    """Ward pooling as sentence-transformers does it."""
+    pooling = HierarchicalTokenPooling(1 / keep)
+    return pooling.pool([torch.from_numpy(doc) for doc in docs], task="document")

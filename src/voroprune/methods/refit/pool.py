@@ -1,0 +1,161 @@
+"""The probe pool: corpus tokens that stand in for queries, indexed by similarity.
+
+A document ranks high only for queries that resemble it, so those are the probes worth fitting.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from voroprune.kernels import inlined, kernel
+from voroprune.kernels.nearest import by_label, nearest, regrouped
+from voroprune.kernels.rows import directions
+from voroprune.parallel import Workers
+
+_MOST_VALUES = 1 << 23
+_FEWEST = 2048
+_LIST_SIZE = 80
+_TEMPERATURE = 0.07
+_LOG_BONUS = 0.15
+
+
+class Pool(NamedTuple):
+    """Probes as 8-bit directions, sorted into lists around centroids.
+
+    :param weights: what brings each probe to length 1.
+    :param luck: added to a probe's similarity when probes are chosen. Gumbel noise makes that
+        choice a weighted draw, which covers more ground than the very nearest would.
+    """
+
+    entries: np.ndarray
+    weights: np.ndarray
+    luck: np.ndarray
+    centroids: np.ndarray
+    starts: np.ndarray
+
+
+def pool_size(width: int) -> int:
+    return min(max(_MOST_VALUES // max(1, width), _FEWEST), 1 << 16)
+
+
+def build_pool(
+    tokens: np.ndarray, log: np.ndarray, rng: np.random.Generator, workers: Workers
+) -> Pool:
+    """Index unit `tokens`, in random order, and the unit vectors of a query `log`."""
+    # A few documents do not show what else may be asked, so noisy copies fill the gap.
+    missing = max(0, _FEWEST - len(tokens))
+    noise = directions(rng.normal(size=(missing, tokens.shape[1]))) * rng.uniform(
+        0.5, 2, (missing, 1)
+    )
+    copies = directions(tokens[rng.integers(len(tokens), size=missing)] + noise)
+    probes = np.concatenate([tokens, copies, log])
+    luck = _TEMPERATURE * rng.gumbel(size=len(probes))
+    luck[len(probes) - len(log) :] += _LOG_BONUS
+
+    def labels(rows: np.ndarray) -> np.ndarray:
+        parts = np.array_split(rows, 1 + len(rows) // 1024)
+        found = workers.map(lambda p: nearest(centroids, regrouped(p))[1][0, : len(p)], parts)
+        return np.concatenate(list(found))
+
+    count = len(probes) // _LIST_SIZE
+    examples = probes[rng.choice(len(probes), 16 * count, replace=False)]
+    centroids = examples[:count]
+    for _ in range(3):
+        centroids = directions(_sums(examples, labels(examples), centroids))
+    order, starts = by_label(labels(probes), count)
+    entries, weights = _quantised(probes[order])
+    return Pool(entries, weights, luck[order].astype(np.float32), centroids, starts[:-1])
+
+
+@kernel
+def _sums(rows: np.ndarray, labels: np.ndarray, previous: np.ndarray) -> np.ndarray:
+    sums = previous * np.float32(1e-3)
+    for i, label in enumerate(labels):
+        for k in range(rows.shape[1]):
+            sums[label, k] += rows[i, k]
+    return sums
+
+
+@kernel
+def _quantised(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    entries, weights = np.empty(rows.shape, np.int8), np.empty(len(rows), np.float32)
+    for i, row in enumerate(rows):
+        peak, squares = np.float32(1e-30), np.float32(0)
+        for k in range(len(row)):
+            peak = max(peak, abs(row[k]))
+        factor = np.float32(127) / peak
+        for k in range(len(row)):
+            entries[i, k] = np.rint(row[k] * factor)
+            squares += np.float32(entries[i, k]) ** 2
+        weights[i] = 1 / np.sqrt(squares) if squares else 0
+    return entries, weights
+
+
+@kernel
+def with_pool_probes(own: np.ndarray, pool: Pool, near: int, far: int) -> np.ndarray:
+    """A document's own unit probes, up to `near` that resemble them, and `far` of every kind."""
+    far = min(far, len(pool.entries))
+    neighbours = _neighbours(own, pool, near)
+    probes = np.empty((len(own) + len(neighbours) + far, own.shape[1]), np.float32)
+    for i in range(len(own)):
+        for k in range(own.shape[1]):
+            probes[i, k] = own[i, k]
+    for i in range(len(neighbours) + far):
+        beyond = i - len(neighbours)
+        entry = neighbours[i] if beyond < 0 else beyond * len(pool.entries) // far
+        probe, source, weight = probes[len(own) + i], pool.entries[entry], pool.weights[entry]
+        for k in range(len(probe)):
+            probe[k] = np.float32(source[k]) * weight
+    return probes
+
+
+@kernel
+def _neighbours(own: np.ndarray, pool: Pool, count: int) -> np.ndarray:
+    """About `count` entries, from the two lists that are nearest to each of `own`."""
+    _, lists = nearest(pool.centroids, regrouped(own))
+    visits = np.empty(2 * len(own), np.int32)
+    for i in range(len(own)):
+        visits[2 * i], visits[2 * i + 1] = lists[0, i], lists[1, i]
+    visitors, visitor_starts = by_label(visits, len(pool.centroids))
+    asked, asked_weights = _quantised(own)
+
+    found, merits = np.empty(len(pool.entries), np.int32), np.empty(len(pool.entries), np.float32)
+    size = 0
+    for number in range(len(pool.centroids)):
+        first, stop = visitor_starts[number], visitor_starts[number + 1]
+        if first == stop:
+            continue
+        for entry in range(pool.starts[number], pool.starts[number + 1]):
+            best = np.float32(-np.inf)
+            for visit in range(first, stop):
+                token = visitors[visit] >> 1
+                product = _product(pool.entries, entry, asked, token)
+                best = max(best, np.float32(product) * asked_weights[token])
+            found[size], merits[size] = entry, best * pool.weights[entry] + pool.luck[entry]
+            size += 1
+
+    least, chosen = _threshold(merits[:size], count), 0
+    for i in range(size):
+        found[chosen] = found[i]
+        chosen += merits[i] >= least
+    return found[:chosen]
+
+
+@inlined
+def _product(left: np.ndarray, i: int, right: np.ndarray, j: int) -> np.int32:
+    total = np.int32(0)
+    for k in range(left.shape[1]):
+        total = np.int32(total + np.int32(left[np.uintp(i), k]) * np.int32(right[np.uintp(j), k]))
+    return total
+
+
+@kernel
+def _threshold(merits: np.ndarray, count: int) -> np.float32:
+    """A merit that about `count` reach, and no fewer if there are that many."""
+    low, high = np.float32(-2), np.float32(3)
+    for _ in range(14):
+        middle, reached = (low + high) / np.float32(2), np.int32(0)
+        for i in range(len(merits)):
+            reached = np.int32(reached + (merits[i] >= middle))
+        low, high = (middle, high) if reached >= count else (low, middle)
+    return low

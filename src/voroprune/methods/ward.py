@@ -1,0 +1,37 @@
+"""Token pooling at its strongest: Ward's clustering, one corpus-wide cut, no shortened means."""
+
+import numpy as np
+
+from voroprune.errors import InputError
+from voroprune.kernels.rows import directions, scaled_down
+from voroprune.methods.base import Corpus, Method, Plan, Reduction, Settings, at_unit_length
+from voroprune.methods.merging import merge_plan, merged
+from voroprune.parallel import Workers
+
+
+class Ward(Method):
+    options = ("norms",)
+    merges = True
+
+    @classmethod
+    def learn(cls, settings: Settings, corpus: Corpus, pool: Workers) -> dict[str, np.ndarray]:
+        if settings.norms == "folded":
+            raise InputError("norms 'folded' applies to the method 'refit' only; choose another")
+        return {"is_unit": np.array(corpus.norms(settings) == "unit")}
+
+    def rank(self, document: np.ndarray) -> Plan:
+        return merge_plan(directions(document), self.settings.protect, _distances)
+
+    def reduce(self, document: np.ndarray, plan: Plan, count: int) -> Reduction:
+        is_unit = self.learned["is_unit"]
+        rows, scale = (directions(document), 1.0) if is_unit else scaled_down(document)
+        centres, means, cells = merged(rows, plan, count, self.settings.protect)
+        return Reduction(centres, means * np.float64(scale), cells)
+
+    def carried(self, rows: np.ndarray) -> np.ndarray:
+        return at_unit_length(rows) if self.learned["is_unit"] else rows
+
+
+def _distances(rows: np.ndarray) -> np.ndarray:
+    """The pooling libraries hand Ward's method 1 - cosine as if it were a distance."""
+    return np.square(1 - rows @ rows.T)
