@@ -32,6 +32,8 @@ class Collection(Ragged):
         that now stands for that row; -1 for padding.
     """
 
+    name = "docs"  # a collection is also a Source
+
     def __init__(
         self,
         vectors: np.ndarray,

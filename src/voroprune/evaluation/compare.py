@@ -13,7 +13,7 @@ from voroprune.evaluation.qrels import Labels, Qrels, read_qrels
 from voroprune.evaluation.search import Hits, read_queries, search
 from voroprune.inputs import Documents, opened
 
-_RECALL_DEPTH = 100
+RECALL_DEPTH = 100
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def evaluate(
         empty = asked.ids[np.argmin(asked.lengths)].item()
         raise InputError(f"{_named(queries, 'queries')}: query {empty!r} is empty; leave it out")
     labels = labels_of(asked, qrels)
-    depth = _RECALL_DEPTH if labels else 10
+    depth = RECALL_DEPTH if labels else 10
     with opened(full, "full") as full_source, opened(small, "small") as small_source:
         before = search(asked, full_source, depth, threads)
         if not before.vectors:
@@ -195,7 +195,7 @@ def _per_query(
     names = {
         ir_measures.nDCG @ 10: "nDCG@10",
         ir_measures.RR(rel=min_grade) @ 10: "MRR@10",
-        ir_measures.R(rel=min_grade) @ _RECALL_DEPTH: f"Recall@{_RECALL_DEPTH}",
+        ir_measures.R(rel=min_grade) @ RECALL_DEPTH: f"Recall@{RECALL_DEPTH}",
     }
     values = {name: dict.fromkeys(labels, 0.0) for name in names.values()}
     for metric in ir_measures.iter_calc(list(names), labels, run):

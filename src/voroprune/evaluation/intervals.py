@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_RESAMPLES = 2000
+_RESAMPLES, _AT_ONCE = 2000, 100
 
 
 class Estimate(NamedTuple):
@@ -22,8 +22,9 @@ def resampled_means(values: np.ndarray) -> np.ndarray:
     The resamples depend only on the number of queries, so results of two calls are paired.
     """
     generator = np.random.default_rng(0)
-    draws = (generator.integers(len(values), size=len(values)) for _ in range(_RESAMPLES))
-    return np.array([values.mean(), *(values[draw].mean() for draw in draws)])
+    shape = (_AT_ONCE, len(values))
+    draws = (generator.integers(len(values), size=shape) for _ in range(_RESAMPLES // _AT_ONCE))
+    return np.concatenate([[values.mean()], *(values[draw].mean(axis=1) for draw in draws)])
 
 
 def estimate(means: np.ndarray) -> Estimate:

@@ -8,7 +8,7 @@ from voroprune.kernels.maxsim import Scorer
 from voroprune.parallel import Workers
 from voroprune.ragged import Ragged, spans
 
-_PRODUCTS = 1 << 27
+_PRODUCTS = 1 << 25
 _FRESH = 1  # sets these probes apart from those that a method draws from the same seed
 
 

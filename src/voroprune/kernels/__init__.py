@@ -4,18 +4,27 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.extending import register_jitable
+
+# Sums may be reordered, but infinities keep their meaning, unlike under full `fastmath`.
+_OPTIONS = {
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc", "nsz"},
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile without the GIL, and keep the result on disk if any cache folder is writable.
-
-    Sums may be reordered, but infinities keep their meaning, unlike under full `fastmath`.
-    """
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+    """Compile to run without the GIL, and keep that on disk if any cache folder is writable."""
     try:
-        return numba.njit(cache=True, **options)(function)
+        return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
     except RuntimeError:
-        return numba.njit(**options)(function)
+        return numba.njit(nogil=True, **_OPTIONS)(function)
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """A function that only kernels call. With no way in from Python, it compiles faster."""
+    return register_jitable(**_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:

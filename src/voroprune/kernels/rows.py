@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from voroprune.kernels import kernel
+from voroprune.kernels import kernel, subroutine
 from voroprune.kernels.simd import LANES, filled, larger, load, store
 
 _HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
@@ -24,7 +24,7 @@ def _looked_up(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
     return result
 
 
-@kernel
+@subroutine
 def dot(left: np.ndarray, right: np.ndarray) -> np.float32:
     total = np.float32(0)
     for k in range(len(left)):
@@ -32,10 +32,9 @@ def dot(left: np.ndarray, right: np.ndarray) -> np.float32:
     return total
 
 
-@kernel
-def peak_of(values: np.ndarray) -> float:
-    """The largest magnitude in a contiguous array."""
-    flat = values.ravel()
+@subroutine
+def _peak(flat: np.ndarray) -> float:
+    """The largest magnitude."""
     peaks = filled(flat, 0, LANES)
     for k in range(0, len(flat) - LANES + 1, LANES):
         part = load(flat, k, LANES)
@@ -51,7 +50,7 @@ def peak_of(values: np.ndarray) -> float:
 @kernel
 def scaled_down(rows: np.ndarray) -> tuple[np.ndarray, float]:
     """The rows as float32 with the longest at length 1, and what they were divided by."""
-    result, peak = np.empty(rows.shape, np.float32), peak_of(rows)
+    result, peak = np.empty(rows.shape, np.float32), _peak(rows.ravel())
     longest = np.float32(0)
     for i, row in enumerate(result):
         for k in range(len(row)):
@@ -74,7 +73,7 @@ def directions(rows: np.ndarray) -> np.ndarray:
             squares += np.float64(source[k]) ** 2
         peak = 1.0
         if not 1e-200 < squares < 1e200:
-            peak, squares = peak_of(source) or 1.0, 0.0
+            peak, squares = _peak(source) or 1.0, 0.0
             for k in range(len(row)):
                 squares += (source[k] / peak) ** 2
         factor = 1 / (peak * np.sqrt(squares)) if squares else 0.0

@@ -22,7 +22,8 @@ def merge_plan(
     :param distances: gives a new float32 matrix of squared distances between some rows.
     """
     protect = min(protect, len(rows))
-    return Plan(*_completed(*_merges(rows[protect:], distances), protect, len(rows)))
+    gone, heirs, costs = _merges(rows[protect:], distances)
+    return Plan(*_completed(gone, heirs, costs, costs.argsort(kind="stable"), protect, len(rows)))
 
 
 def merged(rows: np.ndarray, plan: Plan, count: int, protect: int) -> tuple[np.ndarray, ...]:
@@ -56,12 +57,17 @@ def _merges(rows: np.ndarray, distances: Callable[[np.ndarray], np.ndarray]) -> 
 
 @kernel
 def _completed(
-    gone: np.ndarray, heirs: np.ndarray, costs: np.ndarray, protect: int, length: int
+    gone: np.ndarray,
+    heirs: np.ndarray,
+    costs: np.ndarray,
+    rising: np.ndarray,
+    protect: int,
+    length: int,
 ) -> Merges:
     """A plan: the merges, cheapest first, then the last cell, then the protected rows."""
     order, all_heirs = np.empty(length, np.int64), np.zeros(length, np.int64)
     all_costs = np.full(length, np.inf, np.float32)
-    for step, merge in enumerate(np.argsort(costs, kind="mergesort")):
+    for step, merge in enumerate(rising):
         order[step], all_heirs[step] = protect + gone[merge], protect + heirs[merge]
         all_costs[step] = costs[merge]
     if length > protect:

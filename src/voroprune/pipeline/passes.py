@@ -18,7 +18,7 @@ from voroprune.ragged import Ragged, spans
 Result = TypeVar("Result")
 
 _PIECE_ROWS = 4096
-_EXAMPLES, _EXAMPLE_ROWS = 128, 8192
+_EXAMPLES, _EXAMPLE_ROWS = 64, 4096
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,14 @@ from voroprune.methods.base import (
 )
 from voroprune.methods.merging import merge_plan, merged
 from voroprune.methods.refit.fit import fit
-from voroprune.methods.refit.geometry import cell_distances, folded, shifted, unused_axis
+from voroprune.methods.refit.geometry import (
+    WHOLE,
+    as_probes,
+    cell_distances,
+    centred,
+    folded,
+    unused_axis,
+)
 from voroprune.methods.refit.pool import Pool, build_pool, pool_size, with_pool_probes
 from voroprune.parallel import Workers
 
@@ -39,7 +46,6 @@ class Effort(NamedTuple):
 
 _EFFORTS = {"fast": Effort(0, 0, 1), "normal": Effort(5, 3, 4), "high": Effort(20, 12, 8)}
 
-_CENTRING = 0.75  # of the corpus mean is taken from probes, since queries mostly lack it
 _FULL_EFFORT_CELL = 8  # tokens to a vector; smaller cells need fewer probes
 _LEAST_RADIUS = 1.02  # below this, filling up a vector adds more noise than the ball takes away
 
@@ -101,15 +107,15 @@ class Refit(Method):
             "is_unused": is_unused,
         }
         if has_pool:
-            probes = directions(shifted(tokens, _CENTRING * mean, scale))
+            probes = as_probes(tokens, mean, scale)
             log = probes[:0] if settings.probes is None else directions(drawn(settings.probes))
             learned |= build_pool(probes, log, rng, pool)._asdict()
         return {name: np.asarray(value) for name, value in learned.items()}
 
     def rank(self, document: np.ndarray) -> Plan:
         rows = directions(document) if self._norms == "unit" else document
-        centred = shifted(rows, self._mean, self._scale)
-        return merge_plan(centred, self.settings.protect, cell_distances)
+        rows = centred(rows, self._mean, self._scale, WHOLE)
+        return merge_plan(rows, self.settings.protect, cell_distances)
 
     def calibrate(self, examples: Sequence[Example], pool: Workers) -> dict[str, float]:
         """The radius, from the lengths that the vectors take when they are free."""
@@ -169,7 +175,7 @@ class Refit(Method):
         centres, start, cells = merged(rows, plan, count, protect)
         if protect and self._norms == "unit" and radius < np.inf:
             start[:protect] *= radius  # they are stored undivided, and compete as such
-        probes = directions(shifted(document, _CENTRING * self._mean, scale))
+        probes = as_probes(document, self._mean, scale)
         if self._pool:
             tokens = len(rows) * min(1, len(rows) / count / _FULL_EFFORT_CELL)
             near, far = int(self._effort.near * tokens), int(self._effort.far * tokens)

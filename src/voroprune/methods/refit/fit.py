@@ -6,7 +6,7 @@ steps on each vector's own ridge regression. There is no step size to tune.
 
 import numpy as np
 
-from voroprune.kernels import inlined, kernel
+from voroprune.kernels import inlined, kernel, subroutine
 from voroprune.kernels.nearest import by_label, nearest
 
 PULL = np.float32(0.8)  # toward the start, as a weight in probes
@@ -55,7 +55,7 @@ def fit(
     return best, best_scores
 
 
-@kernel
+@subroutine
 def _descend(
     vector: np.ndarray,
     probes: np.ndarray,

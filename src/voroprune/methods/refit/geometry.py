@@ -3,28 +3,40 @@
 import numpy as np
 
 from voroprune.kernels import kernel
-from voroprune.kernels.rows import dot
+from voroprune.kernels.rows import directions, dot
 
+WHOLE = np.ones(1)
+_PROBE_SHARES = np.array([0.6, 1.2, 0.0, 0.9, 0.3])
 _UNUSED = 0.25  # of the average direction's energy; ColBERTv2's least-used one has under 0.1
 
 
 @kernel
-def shifted(rows: np.ndarray, origin: np.ndarray, unit: float) -> np.ndarray:
-    """The rows as float32, measured from `origin` in `unit`s, and clipped to stay squarable."""
+def centred(rows: np.ndarray, mean: np.ndarray, unit: float, shares: np.ndarray) -> np.ndarray:
+    """Each row less its share of the mean, as float32 in `unit`s, clipped to stay squarable."""
     result, factor = np.empty(rows.shape, np.float32), 1 / unit
     for i in range(len(rows)):
+        share = shares[i % len(shares)]
         for k in range(rows.shape[1]):
-            result[i, k] = min(max((rows[i, k] - origin[k]) * factor, -1e12), 1e12)
+            result[i, k] = min(max((rows[i, k] - share * mean[k]) * factor, -1e12), 1e12)
     return result
 
 
-def cell_distances(centred: np.ndarray) -> np.ndarray:
-    """What Ward's method takes as the squared distances between these rows.
+def as_probes(tokens: np.ndarray, mean: np.ndarray, unit: float) -> np.ndarray:
+    """Tokens made into likely query vectors.
+
+    Text queries lack the mean that document tokens share, and image queries have it, so the probes
+    range from one to the other.
+    """
+    return directions(centred(tokens, mean, unit, _PROBE_SHARES))
+
+
+def cell_distances(rows: np.ndarray) -> np.ndarray:
+    """What Ward's method takes as the squared distances between these centred rows.
 
     One vector can stand for many fairly close tokens, but not for two far ones. The sixth power
     makes a cell's widest pairs decide its cost.
     """
-    return _sixth_powers(centred @ centred.T)
+    return _sixth_powers(rows @ rows.T)
 
 
 @kernel

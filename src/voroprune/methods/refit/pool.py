@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voroprune.kernels import inlined, kernel
+from voroprune.kernels import inlined, kernel, subroutine
 from voroprune.kernels.nearest import by_label, nearest, regrouped
 from voroprune.kernels.rows import directions
 from voroprune.parallel import Workers
@@ -44,9 +44,8 @@ def build_pool(
     """Index unit `tokens`, in random order, and the unit vectors of a query `log`."""
     # A few documents do not show what else may be asked, so noisy copies fill the gap.
     missing = max(0, _FEWEST - len(tokens))
-    noise = directions(rng.normal(size=(missing, tokens.shape[1]))) * rng.uniform(
-        0.5, 2, (missing, 1)
-    )
+    noise = directions(rng.standard_normal((missing, tokens.shape[1]), np.float32))
+    noise *= rng.uniform(0.5, 2, (missing, 1))
     copies = directions(tokens[rng.integers(len(tokens), size=missing)] + noise)
     probes = np.concatenate([tokens, copies, log])
     luck = _TEMPERATURE * rng.gumbel(size=len(probes))
@@ -61,15 +60,14 @@ def build_pool(
     examples = probes[rng.choice(len(probes), 16 * count, replace=False)]
     centroids = examples[:count]
     for _ in range(3):
-        centroids = directions(_sums(examples, labels(examples), centroids))
+        centroids = directions(_added(centroids / 1000, examples, labels(examples)))
     order, starts = by_label(labels(probes), count)
     entries, weights = _quantised(probes[order])
     return Pool(entries, weights, luck[order].astype(np.float32), centroids, starts[:-1])
 
 
 @kernel
-def _sums(rows: np.ndarray, labels: np.ndarray, previous: np.ndarray) -> np.ndarray:
-    sums = previous * np.float32(1e-3)
+def _added(sums: np.ndarray, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
     for i, label in enumerate(labels):
         for k in range(rows.shape[1]):
             sums[label, k] += rows[i, k]
@@ -91,34 +89,41 @@ def _quantised(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return entries, weights
 
 
-@kernel
 def with_pool_probes(own: np.ndarray, pool: Pool, near: int, far: int) -> np.ndarray:
-    """A document's own unit probes, up to `near` that resemble them, and `far` of every kind."""
-    far = min(far, len(pool.entries))
-    neighbours = _neighbours(own, pool, near)
+    """A document's own unit probes, about `near` that resemble them, and `far` of every kind."""
+    lists = nearest(pool.centroids, regrouped(own))[1][:, : len(own)]
+    visits = by_label(lists.T.ravel(), len(pool.centroids))
+    neighbours = _neighbours(*_quantised(own), *visits, pool, near)
+    return _gathered(own, neighbours, min(far, len(pool.entries)), pool.entries, pool.weights)
+
+
+@kernel
+def _gathered(
+    own: np.ndarray, neighbours: np.ndarray, far: int, entries: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
     probes = np.empty((len(own) + len(neighbours) + far, own.shape[1]), np.float32)
     for i in range(len(own)):
         for k in range(own.shape[1]):
             probes[i, k] = own[i, k]
     for i in range(len(neighbours) + far):
         beyond = i - len(neighbours)
-        entry = neighbours[i] if beyond < 0 else beyond * len(pool.entries) // far
-        probe, source, weight = probes[len(own) + i], pool.entries[entry], pool.weights[entry]
+        entry = neighbours[i] if beyond < 0 else beyond * len(entries) // far
+        probe, source, weight = probes[len(own) + i], entries[entry], weights[entry]
         for k in range(len(probe)):
             probe[k] = np.float32(source[k]) * weight
     return probes
 
 
 @kernel
-def _neighbours(own: np.ndarray, pool: Pool, count: int) -> np.ndarray:
-    """About `count` entries, from the two lists that are nearest to each of `own`."""
-    _, lists = nearest(pool.centroids, regrouped(own))
-    visits = np.empty(2 * len(own), np.int32)
-    for i in range(len(own)):
-        visits[2 * i], visits[2 * i + 1] = lists[0, i], lists[1, i]
-    visitors, visitor_starts = by_label(visits, len(pool.centroids))
-    asked, asked_weights = _quantised(own)
-
+def _neighbours(
+    asked: np.ndarray,
+    asked_weights: np.ndarray,
+    visitors: np.ndarray,
+    visitor_starts: np.ndarray,
+    pool: Pool,
+    count: int,
+) -> np.ndarray:
+    """About `count` entries from the visited lists. Token t makes the visits 2t and 2t + 1."""
     found, merits = np.empty(len(pool.entries), np.int32), np.empty(len(pool.entries), np.float32)
     size = 0
     for number in range(len(pool.centroids)):
@@ -149,7 +154,7 @@ def _product(left: np.ndarray, i: int, right: np.ndarray, j: int) -> np.int32:
     return total
 
 
-@kernel
+@subroutine
 def _threshold(merits: np.ndarray, count: int) -> np.float32:
     """A merit that about `count` reach, and no fewer if there are that many."""
     low, high = np.float32(-2), np.float32(3)

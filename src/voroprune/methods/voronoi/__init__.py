@@ -11,7 +11,7 @@ from voroprune.methods.voronoi.probes import Probes
 
 def default_probe_count(length: int) -> int:
     """Enough for every cell to be hit; docs/methods.md has the measurements."""
-    return min(max(64 * length, 4096), 131_072)
+    return min(max(48 * length, 4096), 131_072)
 
 
 class Voronoi(Method):

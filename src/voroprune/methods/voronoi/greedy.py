@@ -11,7 +11,7 @@ import threading
 
 import numpy as np
 
-from voroprune.kernels import inlined, kernel
+from voroprune.kernels import inlined, kernel, subroutine
 from voroprune.kernels.products import GROUP
 from voroprune.kernels.rows import dot, scaled_down
 from voroprune.kernels.simd import LANES
@@ -83,7 +83,7 @@ def _shortest(rows: np.ndarray) -> float:
     return np.sqrt(shortest)
 
 
-@kernel
+@subroutine
 def _make_shortlists(
     tokens: np.ndarray,
     alive: np.ndarray,

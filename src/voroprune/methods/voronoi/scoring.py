@@ -7,7 +7,7 @@ p is lane `p % LANES` of panel `p // LANES`.
 
 import numpy as np
 
-from voroprune.kernels import kernel
+from voroprune.kernels import subroutine
 from voroprune.kernels.products import GROUP, WIDE, four_dots, four_rows
 from voroprune.kernels.simd import LANES, filled, larger, load, smaller, store, truncated
 from voroprune.methods.voronoi.probes import BLOCKS, SIGNS
@@ -15,7 +15,7 @@ from voroprune.methods.voronoi.probes import BLOCKS, SIGNS
 SHORTLIST = 8
 
 
-@kernel
+@subroutine
 def score_group(
     tokens: np.ndarray,
     alive: np.ndarray,
@@ -59,7 +59,7 @@ def score_group(
                         store(table, target + (BLOCKS + member) * member_size, keys ^ score_mask)
 
 
-@kernel
+@subroutine
 def shortlist_group(table: np.ndarray, alive: np.ndarray, shortlists: np.ndarray) -> None:
     """Fill `shortlists[panel]`, (SHORTLIST, LANES), with each probe's best keys, best first."""
     for panel in range(len(table)):
@@ -79,7 +79,7 @@ def shortlist_group(table: np.ndarray, alive: np.ndarray, shortlists: np.ndarray
             store(shortlists, (panel * SHORTLIST + place) * LANES, keys)
 
 
-@kernel
+@subroutine
 def score_probe(
     tokens: np.ndarray,
     alive: np.ndarray,
