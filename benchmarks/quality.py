@@ -45,7 +45,7 @@ def measure(docs: Collection, queries: Collection, qrels: Path | None) -> dict[s
     def searched(version: Collection) -> tuple[np.ndarray, Hits]:
         scores = voroprune.maxsim(queries, version)
         top = np.argsort(-scores, axis=1, kind="stable")[:, :100]
-        return scores, Hits(top, docs.ids, len(version.vectors))
+        return scores, Hits(top, docs.ids, version.lengths)
 
     exact, full = searched(docs)
     labels = labels_of(queries, qrels)

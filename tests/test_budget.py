@@ -72,6 +72,12 @@ def test_floor_and_cap_leave_the_share_exact(method):
     assert set(np.delete(small.lengths, 3)) <= set(range(9, 15))
 
 
+def test_a_cap_that_undercuts_the_share_is_reported():
+    report = voroprune.shrink(random_docs([40, 40]), keep=0.5, max_per_doc=5).report
+    assert not report.budget_met
+    assert "max_per_doc leaves only 10" in report.notes[0]
+
+
 def test_protected_tokens_stay_as_they_are(method):
     docs = random_docs([30, 2, 18])
     small = voroprune.shrink(docs, keep=0.24, protect=3, method=method)

@@ -76,7 +76,7 @@ def test_the_demo_shows_quality_falling_with_size(command):
         ("shrink missing.npz out --keep 0.5", "missing.npz: no such file"),
         ("shrink good.npz out --keep 1.5", "keep must be"),
         ("shrink good.npz out --keep half", "'half' is not a share"),
-        ("shrink good.npz out", "give a budget"),
+        ("shrink good.npz out", "give a budget: --keep, --max-error"),
         ("shrink good.npz good.npz --keep 0.5 --overwrite", "must lie apart"),
         ("rank good.npz good.npz --overwrite", "must lie apart"),
         ("shrink good.npz out --keep 0.5 --save-profile out", "must lie apart"),

@@ -98,7 +98,7 @@ def test_inputs_that_do_not_belong_together_are_refused(sample):
         "  1   0  a  2 \n\n1 0 007 0\n# second query\nq2 0 b 1\n1 0 a 2\n",
         "query-id\tcorpus-id\tscore\n1\ta\t2\n1\t007\t0\nq2\tb\t1\n",
         "\ufeffQuery-ID\tCorpus-ID\tScore\r\n1\ta\t2\r\n\t\t\r\n1\t007\t0\r\nq2\tb\t1\r\n",
-        "1\ta\t2.0\n1\t007\t0.0\nq2\tb\t1.0\n",
+        "1\ta\t2.0\n1\t007\t0.000000\nq2\tb\t1E+00\n",
         'Labels for run 3\n\n"qid","docno","label"\n"1","a",2\n"1","007",0\n"q2","b",1\n',
         "Test set 2026\n1 0 a 2\n1 0 007 0\nq2 0 b 1\n",
         "score;corpus-id;query-id;note\n2;a;1;fine\n0;007;1;\n1;b;q2;\n",
@@ -127,3 +127,16 @@ def test_bad_qrels_name_the_cause(tmp_path, content, message):
     (tmp_path / "qrels").write_bytes(content)
     with pytest.raises(InputError, match=message):
         read_qrels(tmp_path / "qrels")
+
+
+def test_documents_are_paired_in_order_only_where_they_cannot_have_ids(sample):
+    docs, queries = sample[0][:20], sample[1][:5]
+    for unnamed in (voroprune.read(list(docs)), list(docs)[::-1]):
+        with pytest.raises(InputError, match="give both versions the same ids"):
+            voroprune.evaluate(unnamed, docs, queries)
+
+
+def test_labels_never_match_default_ids_beside_a_column_of_real_ones():
+    docs = Collection(np.eye(3), [1, 1, 1], columns={"doc_id": np.array([1, 2, 3])})
+    with pytest.raises(InputError, match="no ids, but a column 'doc_id'"):
+        voroprune.evaluate(docs, docs, [np.eye(3)[:1]], {0: {1: 1}})

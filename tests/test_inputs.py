@@ -72,7 +72,10 @@ def test_bfloat16_tensors_come_back_as_float32(require, method):
     assert_same(small, voroprune.shrink(widened, keep=0.5, method=method))
     batch = torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_value=7)
     mask = torch.arange(14) < torch.tensor([[9], [14]])
-    assert_same(small, voroprune.shrink(batch, mask=mask.long(), keep=0.5, method=method))
+    assert_same(
+        small,
+        voroprune.shrink(batch, mask=mask.long(), ids=torch.arange(2), keep=0.5, method=method),
+    )
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
@@ -231,3 +234,19 @@ def test_a_collection_slices_like_a_list(index):
     assert_same(collection[index], docs[index])
     assert collection[index].ids.tolist() == list("abcde")[index]
     assert np.array_equal(collection[-1], docs[-1])
+
+
+def test_masks_may_come_in_batches_and_rows_as_pandas_reads_them():
+    docs = random_docs([4, 4, 4])
+    masks = [np.array([[1, 1, 0, 0], [1, 1, 1, 1]]), np.array([[0, 1, 1, 1]])]
+    batches = iter([np.stack(docs[:2]), np.stack(docs[2:])])
+    held = voroprune.read(batches, mask=iter(masks)).without_padding()
+    assert_same(held, [docs[0][:2], docs[1], docs[2][1:]])
+    rows = np.empty(4, object)
+    rows[:] = list(docs[0])
+    assert_same(voroprune.read([rows]), docs[:1])
+
+
+def test_a_share_in_the_place_of_the_target_is_refused():
+    with pytest.raises(InputError, match="the target must be a string or a Path, not float"):
+        voroprune.shrink(random_docs([4]), 0.25)

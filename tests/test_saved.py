@@ -1,6 +1,7 @@
 """Rankings and profiles."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -101,3 +102,15 @@ def test_wrong_newer_and_damaged_files_are_refused(tmp_path, docs):
         np.savez(path, **changed)
         with pytest.raises(InputError, match=message):
             Ranking.load(path)
+
+
+@pytest.mark.parametrize("name", ["voronoi.ranking", "refit.profile", "ward.profile"])
+def test_files_of_format_1_still_give_what_they_gave(name):
+    """These files stand for what users have stored: never write them again."""
+    folder = Path(__file__).with_name("format-1")
+    method, kind = name.split(".")
+    options = {kind: folder / name} | ({"keep": 0.3} if kind == "ranking" else {})
+    small = voroprune.shrink(folder / "docs.npz", **options)
+    expected = voroprune.read(folder / f"{method}.npz")
+    assert np.array_equal(small.lengths, expected.lengths)
+    assert np.median(np.abs(small.vectors - expected.vectors)) < 1e-3

@@ -228,3 +228,47 @@ def test_a_changed_byte_in_the_vectors_is_noticed(tmp_path, name):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=name):
         voroprune.read(tmp_path / name)
+
+
+def test_a_result_never_loads_what_a_later_run_wrote(tmp_path):
+    first = voroprune.shrink(random_docs([20]), tmp_path / "out.npz", keep=0.5)
+    voroprune.shrink(random_docs([20]), tmp_path / "out.npz", keep=0.1, overwrite=True)
+    with pytest.raises(InputError, match="replaced since"):
+        first[0]
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    voroprune.write(random_docs([4]), "~/in.npz")
+    assert len(voroprune.shrink("~/in.npz", "~/out.npz", keep=0.5)[0]) == 2
+    assert (tmp_path / "out.npz").exists()
+
+
+def test_a_box_that_is_as_long_as_every_document_is_not_cut(tmp_path):
+    vectors = [doc.tolist() for doc in random_docs([4, 4])]
+    pq.write_table(
+        pa.table({"vectors": vectors, "box": [[1, 2, 3, 4]] * 2}), tmp_path / "in.parquet"
+    )
+    small = voroprune.shrink(tmp_path / "in.parquet", keep=0.5)
+    assert listed(small.columns["box"]) == [[1, 2, 3, 4]] * 2
+    assert "Copied unchanged: 'box'." in small.report.notes
+
+
+def test_token_data_with_a_gap_is_refused_and_not_left_misaligned(tmp_path):
+    vectors = [doc.tolist() for doc in random_docs([2, 3, 4])]
+    table = pa.table({"vectors": vectors, "words": [None, list("abc"), list("abcd")]})
+    pq.write_table(table, tmp_path / "in.parquet")
+    with pytest.raises(InputError, match="document 0 needs one of 'words' for each vector"):
+        voroprune.read(tmp_path / "in.parquet")
+
+
+def test_offsets_do_not_outlive_the_lengths_they_describe(tmp_path):
+    np.savez(tmp_path / "in.npz", vectors=np.eye(6), lengths=[2, 4], offsets=[0, 2, 6])
+    assert voroprune.shrink(tmp_path / "in.npz", keep=0.5).metadata == {}
+
+
+def test_parts_whose_types_were_inferred_apart_are_read_together(tmp_path):
+    for name, title in (("a", None), ("b", "text")):
+        table = pa.table({"id": [name], "vectors": [[[1.0, 2.0]]], "title": [title]})
+        pq.write_table(table, tmp_path / f"{name}.parquet")
+    assert listed(voroprune.read(tmp_path).columns["title"]) == [None, "text"]

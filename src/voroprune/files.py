@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from voroprune import progress
 from voroprune.collection import Collection, checked_batches
 from voroprune.inputs import Documents, opened
-from voroprune.stores import PathLike, write_store
+from voroprune.paths import PathLike
+from voroprune.stores import write_store
 from voroprune.stores.atomic import check_target
 
 

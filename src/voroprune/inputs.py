@@ -54,7 +54,7 @@ def opened(
     dtype = _common_type(docs) if is_rereadable else None
     if not is_rereadable:
         docs = map(_copied, docs)
-    arrays = _Arrays(name, docs, None if mask is None else list(mask), ids, dtype)
+    arrays = _Arrays(name, docs, None if mask is None else _masks(mask), ids, dtype)
     if is_rereadable:
         yield arrays
         return
@@ -73,7 +73,14 @@ def as_array(values: Any) -> np.ndarray:
         array = np.asarray(values)
         return array.astype(np.float64) if array.dtype.kind in "iu" else array
     array = np.asarray(values)
+    if array.dtype.hasobject:  # pandas reads Parquet's nested lists as arrays of rows
+        return np.array(array.tolist())
     return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+
+
+def _masks(mask: Iterable[Any]) -> list[np.ndarray]:
+    """One for each document, also where they come a batch at a time."""
+    return [row for item in mask for row in np.atleast_2d(as_array(item))]
 
 
 def _copied(item: Any) -> Any:
@@ -115,7 +122,7 @@ class _Arrays:
             raise InputError(f"{self.name}: {error}") from None
 
     def _batches(self) -> Iterator[Collection]:
-        ids = None if self.ids is None else checked_ids(self.ids, np.size(self.ids))
+        ids = None if self.ids is None else checked_ids(self.ids, np.asarray(self.ids).size)
         done = 0
         for model, arrays in self._groups():
             stop = done + len(arrays)
@@ -169,7 +176,7 @@ class _Arrays:
                         f"document {number} has shape {array.shape}; give it as (vectors, width)"
                     )
                 mask = next(masks)
-                yield array if mask is None else _masked(number, array, as_array(mask))
+                yield array if mask is None else _masked(number, array, mask)
                 number += 1
 
 

@@ -1,6 +1,7 @@
 """The `voroprune` command: arguments and printing only."""
 
 import json
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,10 @@ from voroprune import progress
 from voroprune.cli import commands
 from voroprune.cli.arguments import build_parser
 from voroprune.errors import InputError
+
+# The library's messages name Python's keywords.
+_NAMES = "max_error|min_per_doc|max_per_doc|per_doc|min_grade|step_size|batch_size"
+_KEYWORD = re.compile(rf"(?<!\S)({_NAMES}|(?<=budget: )keep)(?=[ ,;])")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,9 +26,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         command, as_json = getattr(commands, options.pop("command")), options.pop("json", False)
         with progress.shown() if sys.stderr.isatty() else nullcontext():
             facts, text = command(**options)
-        print(json.dumps(facts, indent=2) if as_json else text)
+        output, encoding = json.dumps(facts, indent=2) if as_json else text, sys.stdout.encoding
+        print(output.encode(encoding, "backslashreplace").decode(encoding))
     except InputError as error:
-        return _fail(str(error), 2)
+        return _fail(_KEYWORD.sub(lambda word: f"--{word[0].replace('_', '-')}", str(error)), 2)
     except OSError as error:
         return _fail(str(error), 1)
     except MemoryError:

@@ -1,9 +1,9 @@
 """One function for each command. It returns the result as JSON data and as text."""
 
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import voroprune
+from voroprune.paths import as_path
 
 Output: TypeAlias = tuple[dict[str, Any], str]
 
@@ -45,7 +45,7 @@ def encode(**options: Any) -> Output:
 def info(source: str) -> Output:
     from voroprune.summary import summarise
 
-    facts = summarise(Path(source))
+    facts = summarise(as_path(source))
     lines = [
         f"{name.replace('_', ' ').capitalize():<20}{printable(_shown(name, value))}"
         for name, value in facts.items()

@@ -1,6 +1,8 @@
 """Search a full and a shrunk collection with the same queries, and compare the results."""
 
 import os
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +16,7 @@ from voroprune.evaluation.search import Hits, read_queries, search
 from voroprune.inputs import Documents, opened
 
 RECALL_DEPTH = 100
+_ID_NAME = re.compile(r"(doc|document|corpus|passage|query|p|q)?[_-]?(ids?|no)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -95,8 +98,16 @@ def evaluate(
         if not before.vectors:
             raise InputError(f"{full_source.name}: there are no vectors to search")
         after = search(asked, small_source, depth, threads)
-    before, after = _aligned(before, after, small_source.name)
+    if labels:
+        _require_ids(_named(queries, "queries"), asked.ids, asked.columns)
+        _require_ids(full_source.name, before.ids, before.columns)
+    are_plain = [
+        not isinstance(docs, str | os.PathLike | Collection | Mapping) for docs in (full, small)
+    ]
+    before, after = _aligned(before, after, small_source.name, are_plain)
     notes = _unmatched(labels, before.ids, _named(qrels, "qrels")) if labels else []
+    if after.vectors > before.vectors:
+        notes.append("The second collection is the larger one; the full one belongs first.")
     return replace(compare_hits(before, after, asked, labels, min_grade), notes=tuple(notes))
 
 
@@ -140,7 +151,7 @@ def labels_of(queries: Collection, qrels: Qrels | None) -> Labels:
     return judged
 
 
-def _aligned(before: Hits, after: Hits, name: str) -> tuple[Hits, Hits]:
+def _aligned(before: Hits, after: Hits, name: str, are_plain: list[bool]) -> tuple[Hits, Hits]:
     """Both searches with documents numbered as in `before`, which gets their ids as strings."""
     if len(before.ids) != len(after.ids):
         raise InputError(
@@ -153,16 +164,23 @@ def _aligned(before: Hits, after: Hits, name: str) -> tuple[Hits, Hits]:
         numbers = np.full(len(ids) + 1, -1)  # the extra entry maps -1 to itself
         numbers[other_order] = order
         return before._replace(ids=ids), after._replace(top=numbers[after.top])
-    # Plain arrays have no ids of their own, and stand for the other side's documents in order.
-    unnamed = np.arange(len(ids))
-    if np.array_equal(before.ids, unnamed):
-        return before._replace(ids=other_ids), after
-    if np.array_equal(after.ids, unnamed):
-        return before._replace(ids=ids), after
+    # Plain arrays cannot have ids, and stand for the other side's documents in order.
+    if any(are_plain) and (after.lengths <= before.lengths).all():
+        return before._replace(ids=other_ids if are_plain[0] else ids), after
     raise InputError(
         f"{name}: its document {np.setdiff1d(other_ids, ids)[0].item()!r} is not in the full "
-        "collection; give two versions of the same documents"
+        "collection; give both versions the same ids"
     )
+
+
+def _require_ids(name: str, ids: np.ndarray, columns: Iterable[str]) -> None:
+    """Default ids are numbers, which numeric labels would match without meaning them."""
+    unused = [column for column in columns if _ID_NAME.fullmatch(column)]
+    if unused and np.array_equal(ids, np.arange(len(ids))):
+        raise InputError(
+            f"{name}: it has no ids, but a column {unused[0]!r}; name that 'id' in Parquet or "
+            "'ids' in NumPy files"
+        )
 
 
 def _unmatched(labels: Labels, ids: np.ndarray, name: str) -> list[str]:

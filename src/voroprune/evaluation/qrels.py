@@ -1,14 +1,16 @@
 """Relevance labels, from TREC and BEIR files or from what Python users hold."""
 
 import csv
+import math
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from voroprune.errors import InputError
+from voroprune.paths import as_path
 
 Qrels: TypeAlias = str | os.PathLike[str] | Mapping[Any, Mapping[Any, int]] | Iterable[Any]
 """A path, {query: {document: grade}}, or (query, document, grade) rows as ir-datasets has them."""
@@ -20,7 +22,7 @@ _HEADINGS = (
     {"corpusid", "docid", "documentid", "docno", "doc", "document", "pid", "passageid"},
     {"score", "relevance", "rel", "grade", "label", "judgment", "judgement"},
 )
-_GRADE = re.compile(r"[+-]?\d{1,6}([.,]0{0,2})?")
+_NUMBER = re.compile(r"[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?")
 _FORMS = "'query 0 document grade' (TREC) or 'query document grade' (BEIR)"
 
 
@@ -28,21 +30,31 @@ def read_qrels(qrels: Qrels) -> Labels:
     """{query: {document: grade}}, with every id as a string."""
     rows: Iterable[tuple[Any, ...]]
     if isinstance(qrels, str | os.PathLike):
-        rows = _file_rows(Path(qrels))
+        rows = _file_rows(as_path(qrels))
     elif isinstance(qrels, Mapping):
         rows = (("qrels", query, *label) for query in qrels for label in qrels[query].items())
     else:
-        rows = (("qrels", row[0], row[1], row[2]) for row in qrels)
+        records = qrels.itertuples(index=False) if hasattr(qrels, "itertuples") else qrels
+        rows = map(_held_row, records)
     labels: Labels = {}
     for place, query, document, text in rows:
-        if not _GRADE.fullmatch(str(text)):
-            raise InputError(f"{place}: the grade {text!r} is not a whole number; correct it")
-        grade = int(re.split("[.,]", str(text))[0])
+        number = float(str(text).replace(",", ".")) if _NUMBER.fullmatch(str(text)) else math.nan
+        if not number.is_integer() or abs(number) > 1000:
+            raise InputError(f"{place}: the grade {text!r} is not a small whole number; correct it")
+        grade = int(number)
         if labels.setdefault(str(query), {}).setdefault(str(document), grade) != grade:
             raise InputError(
                 f"{place}: query {query!r} has two grades for document {document!r}; keep one"
             )
     return labels
+
+
+def _held_row(row: Any) -> tuple[Any, ...]:
+    if hasattr(row, "relevance") and hasattr(row, "doc_id") and hasattr(row, "query_id"):
+        return "qrels", row.query_id, row.doc_id, row.relevance
+    if isinstance(row, str) or not isinstance(row, Sized) or len(row) != 3:
+        raise InputError(f"qrels: {row!r} is not a (query, document, grade) row; give those")
+    return "qrels", *row  # type: ignore[misc]
 
 
 def _file_rows(path: Path) -> Iterator[tuple[str, str, str, str]]:
@@ -82,7 +94,7 @@ def _layout(path: Path, lines: list[str]) -> tuple[int, str | None, list[int], b
     layouts = [
         (start, separator, len(fields))
         for start, separator, fields in tries
-        if len(fields) in (3, 4) and _is_number(fields[-1])
+        if len(fields) in (3, 4) and _NUMBER.fullmatch(fields[-1])
     ]
     if not layouts:
         raise InputError(f"{path}: no labels found; write each line as {_FORMS}")
@@ -104,7 +116,3 @@ def _fields(line: str, separator: str | None) -> list[str]:
     while fields and not fields[-1]:
         fields.pop()
     return fields
-
-
-def _is_number(text: str) -> bool:
-    return re.fullmatch(r"[+-]?\d+([.,]\d*)?", text) is not None

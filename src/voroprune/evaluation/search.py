@@ -26,7 +26,12 @@ class Hits(NamedTuple):
 
     top: np.ndarray
     ids: np.ndarray
-    vectors: int
+    lengths: np.ndarray
+    columns: tuple[str, ...] = ()
+
+    @property
+    def vectors(self) -> int:
+        return int(self.lengths.sum())
 
 
 def maxsim(queries: Documents, docs: Documents, *, threads: int | None = None) -> np.ndarray:
@@ -45,13 +50,14 @@ def search(queries: Collection, source: Source, depth: int, threads: int | None 
     """Each query's best documents. Of equals the earlier wins, and empty ones are never found."""
     top = np.full((len(queries), depth), -1)
     top_scores = np.full(top.shape, -np.inf)
-    ids, done, vectors = [], 0, 0
+    ids, lengths, done = [], [], 0
     for batch, scores in _scored(queries, source, threads):
         scores[batch.lengths == 0] = -np.inf
         _admit(scores, done, top, top_scores)
         ids.append(batch.ids)
-        done, vectors = done + len(batch), vectors + len(batch.vectors)
-    return Hits(top, np.concatenate(ids), vectors)
+        lengths.append(batch.lengths)
+        done += len(batch)
+    return Hits(top, np.concatenate(ids), np.concatenate(lengths), tuple(batch.columns))
 
 
 def _scored(

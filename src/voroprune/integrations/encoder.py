@@ -15,7 +15,8 @@ from voroprune.collection import Collection
 from voroprune.errors import InputError, require_whole
 from voroprune.files import read
 from voroprune.integrations.texts import read_texts, text_file
-from voroprune.stores import PathLike, write_store
+from voroprune.paths import PathLike, as_path
+from voroprune.stores import write_store
 from voroprune.stores.atomic import check_target
 
 DEFAULT_MODEL = "colbert-ir/colbertv2.0"
@@ -28,16 +29,22 @@ class Encoder:
     def __init__(self, model: str = DEFAULT_MODEL, length: int | None = None) -> None:
         try:
             from sentence_transformers import MultiVectorEncoder
+            from transformers import logging
         except ImportError:
             raise InputError(
                 "encoding needs sentence-transformers 6.3 or later; "
                 "run: pip install 'sentence-transformers>=6.3'"
             ) from None
+        # The backbone's loader would report ColBERT's projection, which loads apart, as stray.
+        verbosity = logging.get_verbosity()
+        logging.set_verbosity_error()
         try:
             self._model = MultiVectorEncoder(model)
         except (OSError, ValueError) as error:
             reason = str(error).splitlines()[0]
             raise InputError(f"the model {model!r} does not load ({reason}); check it") from None
+        finally:
+            logging.set_verbosity(verbosity)
         if length is not None:
             limit = getattr(self._model[0].config, "max_position_embeddings", None)
             require_whole("length", length, 4, limit)
@@ -73,7 +80,7 @@ def encode(
 
     Finished shards wait beside the target, so the same call continues an interrupted one.
     """
-    path = text_file(Path(texts), as_queries)
+    path = text_file(as_path(texts, "texts"), as_queries)
     check_target(target, overwrite, [path, model])
     require_whole("batch_size", batch_size, 1)
     if as_queries and length is not None:
@@ -82,7 +89,7 @@ def encode(
     if not total:
         raise InputError(f"{path}: there are no texts below its header; check the file")
     encoder = Encoder(model, length)
-    real = Path(target).resolve()
+    real = as_path(target).resolve()
     shards = real.with_name(f".{real.name}.encoding")
     options = [model, _last_change(Path(model)), length, as_queries]
 

@@ -34,7 +34,7 @@ def read_texts(path: Path) -> Iterator[tuple[str, str]]:
     head = list(islice(lines, 5))
     if not head:
         raise InputError(f"{path}: there are no texts in it; check the file")
-    is_json = head[0][1].lstrip().startswith("{")
+    is_json = head[0][1].lstrip().startswith(("{", "["))
     seen: set[str] = set()
     for place, record in _json_records(chain(head, lines)) if is_json else _rows(head, lines):
         id_ = next((record[key] for key in _IDS if key in record), None)

@@ -14,12 +14,13 @@ from voroprune.errors import InputError
 from voroprune.inputs import Documents, opened
 from voroprune.methods.base import Settings
 from voroprune.parallel import workers
+from voroprune.paths import PathLike, as_path
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.ranking import Ranking
 from voroprune.pipeline.result import Shrunk
 from voroprune.pipeline.run import Run
 from voroprune.pipeline.settings import checked_settings, read_probes, require_agreement
-from voroprune.stores import PathLike, disk_bytes, write_store
+from voroprune.stores import disk_bytes, write_store
 from voroprune.stores.atomic import check_target
 
 
@@ -95,7 +96,7 @@ def shrink(
         else:
             folder_format = getattr(source, "format", "npy")
             write_store(batches, target, folder_format=folder_format, overwrite=overwrite)
-            content = Path(target).absolute()
+            content = as_path(target).absolute()
     if save_profile is not None:
         profile.save(save_profile, overwrite=overwrite)
     report = run.report(plans, counts, budget)

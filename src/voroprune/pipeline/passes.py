@@ -63,12 +63,19 @@ class Piece:
 
 
 def each_piece(
-    work: Callable[[Piece], Result], source: Source, survey: Survey, pool: Workers
+    work: Callable[[Piece], Result],
+    source: Source,
+    survey: Survey,
+    pool: Workers,
+    slowness: int = 1,
 ) -> Iterator[Result]:
-    """Read the source again, and make sure that it still is what the survey saw."""
+    """Read the source again, and make sure that it still is what the survey saw.
+
+    :param slowness: makes pieces smaller, since progress and Ctrl-C wait for the end of one.
+    """
     changed = InputError(f"{source.name}: it changed during the run; run again once it is at rest")
     # Even a small job should reach every worker.
-    rows = min(_PIECE_ROWS, 1 + int(survey.lengths.sum()) // (4 * pool.threads))
+    rows = min(1 + _PIECE_ROWS // slowness, 1 + int(survey.lengths.sum()) // (4 * pool.threads))
 
     def numbered() -> Iterator[tuple[Collection, int]]:
         first = 0

@@ -6,8 +6,8 @@ import numpy as np
 
 from voroprune.budget import Budget, Cut
 from voroprune.methods.base import Settings
+from voroprune.paths import PathLike
 from voroprune.pipeline.settings import from_record, to_record
-from voroprune.stores import PathLike
 from voroprune.stores.versioned import open_versioned, save_versioned
 
 FORMAT = 1

@@ -6,11 +6,11 @@ import numpy as np
 
 from voroprune.errors import InputError
 from voroprune.methods.base import Settings
+from voroprune.paths import PathLike
 from voroprune.pipeline.passes import Plans
 from voroprune.pipeline.settings import from_record, to_record
 from voroprune.pipeline.survey import Survey
 from voroprune.ragged import Ragged
-from voroprune.stores import PathLike
 from voroprune.stores.versioned import open_versioned, save_versioned
 
 FORMAT = 1

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from voroprune.collection import Collection
+from voroprune.errors import InputError
 from voroprune.files import read
 from voroprune.pipeline.profile import Profile
 from voroprune.sizes import readable_size
@@ -77,6 +78,8 @@ class Shrunk(Collection):
         self._unread = content if isinstance(content, Path) else None
         if isinstance(content, Collection):
             vars(self).update(vars(content))
+        else:
+            self._stamp = _stamp(content)
 
     def __len__(self) -> int:
         return self.report.documents
@@ -88,13 +91,26 @@ class Shrunk(Collection):
         """What went to a target may not fit in memory, so it is read only once it is used."""
         if name.startswith("_") or self._unread is None:
             raise AttributeError(name)
-        vars(self).update(vars(read(self._unread)), _unread=None)
+        vars(self).update(vars(read(self._unchanged(self._unread))), _unread=None)
         return getattr(self, name)
 
     def batches(self, max_rows: int | None = None) -> Iterator[Collection]:
         if self._unread and max_rows is None:
-            return open_store(self._unread).batches()
+            return open_store(self._unchanged(self._unread)).batches()
         return super().batches(max_rows)
+
+    def _unchanged(self, target: Path) -> Path:
+        if _stamp(target) != self._stamp:
+            raise InputError(
+                f"{target}: it has been replaced since this result was written there; "
+                "give each run its own target"
+            )
+        return target
+
+
+def _stamp(target: Path) -> list[tuple[int, int, int]]:
+    statuses = [file.stat() for file in open_store(target).files]
+    return [(status.st_ino, status.st_size, status.st_mtime_ns) for status in statuses]
 
 
 def _sizes(before: int | None, after: int | None) -> str:

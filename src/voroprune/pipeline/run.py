@@ -1,6 +1,6 @@
 """One run of the pipeline, from a source and checked options to shrunk batches and a report."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -50,8 +50,7 @@ class Run:
         self._shrunk_sample: dict[int, np.ndarray] = {}
 
     def plans(self) -> Plans:
-        parts = each_piece(partial(rank_piece, self._method), self._source, self.survey, self._pool)
-        return Plans.joined(list(progress.counted(parts, "Ranking", len(self.survey.lengths))))
+        return self._ranked(partial(rank_piece, self._method))
 
     def ranking(self) -> Ranking:
         def ranked(piece: Piece) -> Plans:
@@ -59,8 +58,7 @@ class Run:
             rows = plans.order.values + np.repeat(tokens.offsets[:-1], tokens.lengths)
             return Plans(Ragged(tokens.token_data[POSITIONS][rows], tokens.lengths), plans.costs)
 
-        parts = each_piece(ranked, self._source, self.survey, self._pool)
-        plans = Plans.joined(list(progress.counted(parts, "Ranking", len(self.survey.lengths))))
+        plans = self._ranked(ranked)
         return Ranking(plans.order, plans.costs, self.survey.digests, self._method.settings)
 
     def decide(self, plans: Plans, budget: Budget) -> tuple[Profile, np.ndarray]:
@@ -122,7 +120,16 @@ class Run:
         if not self._profile and (reason := self._missed(budget, counts, report)):
             report.budget_met = False
             report.remarks.append(f"The budget was missed: {reason}.")
+        filtered, copied = self.survey.side_data
+        lists = {"Cut along with the vectors": filtered, "Copied unchanged": copied}
+        report.remarks += [f"{what}: {str(names)[1:-1]}." for what, names in lists.items() if names]
         return report
+
+    def _ranked(self, work: Callable[[Piece], Plans]) -> Plans:
+        probes = self._method.settings.probes
+        slowness = 1 + (len(probes) if isinstance(probes, np.ndarray) else probes or 0) // 20_000
+        parts = each_piece(work, self._source, self.survey, self._pool, slowness)
+        return Plans.joined(list(progress.counted(parts, "Ranking", len(self.survey.lengths))))
 
     def _missed(self, budget: Budget, counts: np.ndarray, report: Report) -> str | None:
         if budget.max_error is not None and report.mean_error > budget.max_error:
@@ -134,6 +141,8 @@ class Run:
         floor = max(budget.min_per_doc, self._method.settings.protect)
         if counts.sum() > asked:
             return f"it allows {asked:,} vectors, but each document keeps at least {floor:,}"
+        if (allowed := budget.limits(lengths, 0)[1].sum()) < asked:
+            return f"it asks for {asked:,} vectors, but max_per_doc leaves only {allowed:,}"
         return None
 
     def _require_width(self, width: int, owner: str) -> None:

@@ -14,6 +14,7 @@ from voroprune.files import read
 from voroprune.inputs import as_array
 from voroprune.methods import DEFAULT, EFFORTS, NORMS, method_named
 from voroprune.methods.base import Settings
+from voroprune.paths import as_path
 from voroprune.stores.arrays import read_npy
 
 MAX_PROBES = 1 << 22
@@ -49,7 +50,7 @@ def read_probes(probes: Any) -> int | np.ndarray | None:
     is_path = isinstance(probes, str | os.PathLike)
     name = str(probes) if is_path else "probes"
     if is_path and Path(probes).suffix.lower() == ".npy":
-        probes = read_npy(Path(probes))
+        probes = read_npy(as_path(probes))
     if len(getattr(probes, "shape", "")) == 2 or (
         isinstance(probes, list) and probes and np.ndim(probes[0]) == 1
     ):

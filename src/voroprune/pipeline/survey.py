@@ -7,7 +7,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from voroprune import progress
-from voroprune.collection import Collection, Source, are_unit, checked_batches
+from voroprune.collection import TOKEN_DATA, Collection, Source, are_unit, checked_batches
 from voroprune.errors import InputError
 from voroprune.kernels.rows import widened
 from voroprune.methods.base import Corpus
@@ -28,12 +28,14 @@ class Survey:
     :param lengths: each document's number of vectors, without padding.
     :param digests: a hash of each document's vectors.
     :param sampled: the numbers of the documents in `corpus.sample`.
+    :param side_data: the names of arrays that were taken to be for each token, and of the rest.
     """
 
     lengths: np.ndarray
     digests: np.ndarray
     sampled: np.ndarray
     corpus: Corpus
+    side_data: tuple[list[str], list[str]]
 
     @property
     def dtype(self) -> np.dtype:
@@ -58,7 +60,8 @@ def survey(source: Source, pool: Workers) -> Survey:
     sampled, documents = sample.drawn(tokens.vectors[:0])
     all_lengths = np.concatenate(lengths)
     corpus = Corpus(documents, int(all_lengths.max(initial=0)), is_unit)
-    return Survey(all_lengths, np.concatenate(digests), sampled, corpus)
+    side_data = [name for name in tokens.token_data if name not in TOKEN_DATA], list(tokens.columns)
+    return Survey(all_lengths, np.concatenate(digests), sampled, corpus, side_data)
 
 
 def digests_of(documents: Ragged) -> np.ndarray:

@@ -1,15 +1,13 @@
 """Collections on disk. A store reads batches and writes batches, and knows no method."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 from voroprune.collection import Collection, Source
 from voroprune.errors import InputError
+from voroprune.paths import PathLike, as_path
 from voroprune.stores.atomic import staged
-
-PathLike: TypeAlias = str | os.PathLike[str]
 
 
 class Store(Source, Protocol):
@@ -24,7 +22,7 @@ class Store(Source, Protocol):
 
 def open_store(path: PathLike) -> Store:
     """Recognise a collection by its content."""
-    path = Path(path)
+    path = as_path(path)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder; check the path")
     if path.is_dir():
@@ -56,7 +54,7 @@ def write_store(
 ) -> None:
     """Write `target` whole or not at all. A name that is not a file format's gives a folder."""
     suffix = Path(target).suffix.lower()
-    with staged(Path(target), overwrite) as path:
+    with staged(as_path(target), overwrite) as path:
         if suffix == ".parquet" or (suffix != ".npz" and folder_format == "parquet"):
             from voroprune.stores.parquet import write_parquet
 

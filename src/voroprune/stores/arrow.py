@@ -98,7 +98,9 @@ def to_record_batch(batch: Collection) -> pa.RecordBatch:
         columns.append(("members", per_document(batch.members.values, batch.members.offsets)))
     names = [name for name, _ in columns]
     if repeated := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"the array {repeated[0]!r} has a name that Parquet needs; rename it")
+        raise InputError(
+            f"the array {repeated[0]!r} has a name that voroprune needs for its own; rename it"
+        )
     metadata = {
         name: str(value) if value.ndim == 0 else json.dumps(value.tolist(), default=str)
         for name, value in batch.metadata.items()

@@ -8,16 +8,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from voroprune.errors import InputError
+from voroprune.paths import PathLike, as_path
 
 
-def check_target(target: str | os.PathLike[str], overwrite: bool, inputs: Iterable[object]) -> None:
+def check_target(target: PathLike, overwrite: bool, inputs: Iterable[object]) -> None:
     """Refuse a target that would harm something. Those `inputs` that are not paths are ignored."""
-    target = Path(target)
+    target = as_path(target, "the target")
     real = target.resolve()
     for given in inputs:
         if not isinstance(given, str | os.PathLike):
             continue
-        source = Path(given).resolve()
+        source = as_path(given).resolve()
         is_same = real.exists() and source.exists() and real.samefile(source)
         if is_same or real.is_relative_to(source) or source.is_relative_to(real):
             raise InputError(

@@ -27,8 +27,8 @@ class NumpyStore:
             for name in ("vectors", "lengths"):
                 if name not in arrays:
                     raise InputError(
-                        f"no array {name!r} among {sorted(arrays)}; a collection needs 'vectors' "
-                        "(vectors, width) and 'lengths' (documents,)"
+                        f"no array {name!r} among {sorted(arrays)[:8]}; a collection needs "
+                        "'vectors' (vectors, width) and 'lengths' (documents,)"
                     )
             vectors = arrays.pop("vectors")
             lengths = checked_layout(vectors.shape, vectors.dtype, arrays.pop("lengths").whole())
@@ -37,6 +37,9 @@ class NumpyStore:
                 ids = checked_ids(arrays.pop("ids").whole(), len(lengths))
             members, member_lengths = _pop_members(arrays, len(lengths))
             token_data, columns, metadata = _sorted_by_role(arrays, vectors.shape[0], len(lengths))
+            # A table of where documents start would be wrong once they are shorter.
+            offsets = np.concatenate([[0], np.cumsum(lengths)])
+            metadata = {k: v for k, v in metadata.items() if not np.array_equal(v, offsets)}
             for span in spans(lengths, batch_rows(vectors.shape[1])):
                 rows, counts = int(lengths[span].sum()), member_lengths[span]
                 yield Collection(

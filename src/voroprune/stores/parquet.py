@@ -14,6 +14,7 @@ from voroprune.collection import BATCH_VALUES, TOKEN_DATA, Collection
 from voroprune.errors import InputError
 from voroprune.stores.arrow import from_record_batch, is_list, list_lengths, to_record_batch
 
+_LONGEST_TUPLE = 8
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -28,9 +29,11 @@ class ParquetStore:
             raise InputError(
                 f"{path}: the folder holds neither vectors.npy nor .parquet files; check the path"
             )
-        with _opened(self.files[0]) as file:
-            self._schema = file.schema_arrow
-            _require_vectors(self._schema)
+        self._schema = pa.schema([])
+        for part in self.files:
+            with _opened(part) as file:
+                _require_vectors(file.schema_arrow)
+                self._schema = _unified(self._schema, file.schema_arrow)
 
     def batches(self) -> Iterator[Collection]:
         width, token_columns = self._width, self._token_columns
@@ -71,26 +74,30 @@ class ParquetStore:
         """The list columns that have an entry for each vector, in every document."""
         lists = {field.name for field in self._schema if is_list(field.type)}
         names = lists - {"vectors", "members", *TOKEN_DATA}
+        seen: dict[str, set[int]] = {name: set() for name in names}
         for path in self.files:
             with _opened(path) as file:
-                for records in self._records(file) if names else ():
+                for records in self._records(file) if seen else ():
                     lengths = list_lengths(records["vectors"])
-                    names = {n for n in names if (list_lengths(records[n]) == lengths).all()}
-                    if not names:
+                    for name in list(seen):
+                        is_given = records[name].is_valid().to_numpy(zero_copy_only=False)
+                        seen[name].update(lengths[is_given].tolist())
+                        if (list_lengths(records[name]) != lengths)[is_given].any():
+                            del seen[name]
+                    if not seen:
                         break
-        return names | lists.intersection(TOKEN_DATA)
+        # Where all documents are equally long, a box or a pooled vector may match by chance.
+        chance = {self._width, *range(_LONGEST_TUPLE + 1)}
+        matched = {name for name, sizes in seen.items() if len(sizes) > 1 or sizes - chance}
+        return matched | lists.intersection(TOKEN_DATA)
 
     def _records(self, file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
-        if not file.schema_arrow.equals(self._schema):
-            raise InputError(
-                f"its columns or their types differ from those of {self.files[0]}; "
-                "write all parts alike"
-            )
         for number in range(file.num_row_groups):
             group = file.metadata.row_group(number)
             values = sum(group.column(i).num_values for i in range(group.num_columns))
             size = max(1, group.num_rows * BATCH_VALUES // max(1, values))
-            yield from file.iter_batches(size, [number], use_threads=False)
+            for records in file.iter_batches(size, [number], use_threads=False):
+                yield records.select(self._schema.names).cast(self._schema)
 
 
 def write_parquet(batches: Iterable[Collection], path: Path) -> None:
@@ -120,6 +127,18 @@ def _parts(folder: Path) -> list[Path]:
         and path.is_file()
         and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
     )
+
+
+def _unified(earlier: pa.Schema, schema: pa.Schema) -> pa.Schema:
+    """Writers infer types part by part: a column may be all null in one and text in the next."""
+    if not earlier.names:
+        return schema
+    if odd := sorted(set(earlier.names) ^ set(schema.names)):
+        raise InputError(f"only some parts have the column {odd[0]!r}; write all parts alike")
+    try:
+        return pa.unify_schemas([earlier, schema], promote_options="permissive")
+    except pa.ArrowException as error:
+        raise InputError(f"it differs from the parts before ({error}); write all alike") from None
 
 
 def _require_vectors(schema: pa.Schema) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from voroprune.errors import InputError
-from voroprune.stores import PathLike
+from voroprune.paths import PathLike, as_path
 from voroprune.stores.arrays import ArrayReader, open_arrays
 from voroprune.stores.atomic import staged
 
@@ -25,7 +25,7 @@ def save_versioned(
     overwrite: bool,
 ) -> None:
     header = json.dumps({"kind": kind, "version": version, **fields}, default=np.generic.item)
-    with staged(Path(path), overwrite) as new, new.open("wb") as file:
+    with staged(as_path(path), overwrite) as new, new.open("wb") as file:
         np.savez(file, **{_HEADER: np.array(header), **arrays})
 
 
@@ -40,9 +40,9 @@ def open_versioned(
     path: PathLike, kind: str, newest: int
 ) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
     """The header and the arrays. A part that the block misses is reported as damage."""
-    if not Path(path).is_file():
+    if not as_path(path).is_file():
         raise InputError(f"{path}: no such file; give the path of a {kind}")
-    with open_arrays(Path(path)) as arrays:
+    with open_arrays(as_path(path)) as arrays:
         try:
             header = _pop_header(arrays)
             if header.get("kind") != kind:

@@ -158,10 +158,13 @@ class Refit(Method):
             return []
         now, free = (_noise([self._fitted(*e, r) for e in examples]) for r in (radius, np.inf))
         gain = 1 - free / now if now > 1e-4 else 0
-        also = ", or 'folded' (any store)," if self.learned["is_unused"] else ""
+        others = "'free' (dot-product stores)"
+        others += " or 'folded' (any store)" if self.learned["is_unused"] else ""
+        if gain < 0.05:
+            return [f"Norms {others} would fit these documents no better."]
         return [
-            f"Norms 'free' (dot-product stores){also} would cut the noise in scores by "
-            f"{max(0, gain):.0%}, judging by a sample."
+            f"Norms {others} would leave {gain:.0%} less error in the fit, judging by a sample; "
+            "evaluate shows what that gains in search."
         ]
 
     def _is_sphere(self, radius: float) -> bool:
