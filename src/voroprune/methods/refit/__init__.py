@@ -25,11 +25,11 @@ from voroprune.methods.base import (
 from voroprune.methods.merging import merge_plan, merged
 from voroprune.methods.refit.fit import fit
 from voroprune.methods.refit.geometry import (
-    WHOLE,
     as_probes,
     cell_distances,
     centred,
     folded,
+    spread,
     unused_axis,
 )
 from voroprune.methods.refit.pool import Pool, build_pool, pool_size, with_pool_probes
@@ -93,11 +93,12 @@ class Refit(Method):
         tokens = drawn(corpus.sample.values)
         if not len(tokens):
             tokens = np.ones((1, max(1, corpus.width)), np.float32)
+        documents = [widened(rows) for rows in corpus.sample[:64]] or [tokens]
         if norms == "unit":
-            tokens = directions(tokens)
+            tokens, documents = directions(tokens), [directions(rows) for rows in documents]
         # The mean of a few documents is mostly their topic, which their queries do share.
         mean = tokens.mean(axis=0, dtype=np.float64) * len(corpus.sample) / (len(corpus.sample) + 4)
-        scale = np.median(row_norms(tokens[:4096]))
+        scale = spread(documents)
         axis, is_unused = unused_axis(directions(tokens[:8192]))
         learned = {
             "norms": norms,
@@ -114,8 +115,7 @@ class Refit(Method):
 
     def rank(self, document: np.ndarray) -> Plan:
         rows = directions(document) if self._norms == "unit" else document
-        rows = centred(rows, self._mean, self._scale, WHOLE)
-        return merge_plan(rows, self.settings.protect, cell_distances)
+        return merge_plan(centred(rows, self._scale), self.settings.protect, cell_distances)
 
     def calibrate(self, examples: Sequence[Example], pool: Workers) -> dict[str, float]:
         """The radius, from the lengths that the vectors take when they are free."""

@@ -2,16 +2,18 @@
 
 import numpy as np
 
+from voroprune.collection import row_norms
 from voroprune.kernels import kernel
 from voroprune.kernels.rows import directions, dot
 
-WHOLE = np.ones(1)
+_WHOLE = np.ones(1)
+_NEAR_WEIGHT = 0.3
 _PROBE_SHARES = np.array([0.6, 1.2, 0.0, 0.9, 0.3])
 _UNUSED = 0.25  # of the average direction's energy; ColBERTv2's least-used one has under 0.1
 
 
 @kernel
-def centred(rows: np.ndarray, mean: np.ndarray, unit: float, shares: np.ndarray) -> np.ndarray:
+def _shifted(rows: np.ndarray, mean: np.ndarray, unit: float, shares: np.ndarray) -> np.ndarray:
     """Each row less its share of the mean, as float32 in `unit`s, clipped to stay squarable."""
     result, factor = np.empty(rows.shape, np.float32), 1 / unit
     for i in range(len(rows)):
@@ -21,44 +23,55 @@ def centred(rows: np.ndarray, mean: np.ndarray, unit: float, shares: np.ndarray)
     return result
 
 
+def spread(documents: list[np.ndarray]) -> float:
+    """How far a token usually lies from its document's mean; never 0, even for copies alone."""
+    norms = np.concatenate([row_norms(rows) for rows in documents])
+    radii = [row_norms(rows - rows.mean(axis=0, dtype=np.float64)) for rows in documents]
+    return float(max(np.median(np.concatenate(radii)), np.median(norms) / 100))
+
+
+def centred(rows: np.ndarray, unit: float) -> np.ndarray:
+    return _shifted(rows, np.add.reduce(rows, 0, np.float64) / len(rows), unit, _WHOLE)
+
+
 def as_probes(tokens: np.ndarray, mean: np.ndarray, unit: float) -> np.ndarray:
     """Tokens made into likely query vectors.
 
     Text queries lack the mean that document tokens share, and image queries have it, so the probes
     range from one to the other.
     """
-    return directions(centred(tokens, mean, unit, _PROBE_SHARES))
+    return directions(_shifted(tokens, mean, unit, _PROBE_SHARES))
 
 
 def cell_distances(rows: np.ndarray) -> np.ndarray:
-    """What Ward's method takes as the squared distances between these centred rows.
+    """What Ward's method takes as the squared distances between rows centred on their mean.
 
-    One vector can stand for many fairly close tokens, but not for two far ones. The sixth power
-    makes a cell's widest pairs decide its cost.
+    With a as half the squared distance, in units of `spread`, it is a^6 + 0.3 w a^2. The first
+    term decides large cells: one vector can stand for many fairly close tokens, but not for two
+    far ones. The second decides among near copies. Its weight w favours tokens far from their
+    document's mean, which have large Voronoi cells and are the terms that it is found by.
     """
-    return _sixth_powers(rows @ rows.T)
+    return _from_products(rows @ rows.T)
 
 
 @kernel
-def _sixth_powers(products: np.ndarray) -> np.ndarray:
-    half, one = np.float32(0.5), np.float32(1)
-    squares, inverses = np.empty(len(products), np.float32), np.empty(len(products), np.float32)
+def _from_products(products: np.ndarray) -> np.ndarray:
+    halves, weights = np.empty(len(products), np.float32), np.empty(len(products), np.float32)
+    farthest, total = 1e-30, 0.0
     for i in range(len(products)):
-        squares[i] = products[i, i]
-        inverses[i] = one / np.sqrt(squares[i]) if squares[i] > 1e-12 else 0
+        halves[i] = products[i, i] / 2
+        farthest = max(farthest, halves[i])
+    for i in range(len(products)):
+        weights[i] = (halves[i] / farthest) ** 6 + 1e-9
+        total += weights[i]
+    for i in range(len(products)):
+        weights[i] *= _NEAR_WEIGHT * len(products) / total
     for i, row in enumerate(products):
-        is_at_origin = inverses[i] == 0
         for j in range(len(row)):
-            apart = half * (squares[i] + squares[j]) - row[j]
-            turned = (
-                apart
-                if is_at_origin & (inverses[j] == 0)
-                else one - row[j] * (inverses[i] * inverses[j])
-            )
-            # The limits keep the power within float32's normal range.
-            distance = min(max(half * (apart + turned), np.float32(1e-5)), np.float32(1e4))
-            cube = distance * distance * distance
-            row[j] = cube * cube
+            # The limits keep the powers within float32's normal range.
+            apart = min(halves[i] + halves[j] - row[j], np.float32(1e4))
+            square = apart * apart if apart > np.float32(1e-5) else np.float32(0)
+            row[j] = square * (square * square + min(weights[i], weights[j]))
     return products
 
 
