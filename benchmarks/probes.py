@@ -14,7 +14,7 @@ from common import publish, table
 import voroprune
 from voroprune.evaluation.compare import top_overlap
 
-COUNTS = (1000, 3000, 10_000, 30_000, 100_000, None)
+COUNTS = (1000, 3000, 10_000, 100_000, None)
 SHARES = (0.5, 0.125)
 
 

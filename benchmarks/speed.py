@@ -9,6 +9,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -44,9 +45,13 @@ def ranking_row(name: str, docs: list[np.ndarray]) -> list[object]:
 
 
 def shrinking_row(name: str, docs: list[np.ndarray], keep: float) -> list[object]:
-    peers = [seconds(partial(peer, docs, keep), 2) for peer in (scipy_pooling, library_pooling)]
+    def timed(work: Callable[..., object], **options: object) -> float:
+        work(docs[:2], keep=keep, **options)  # so that kernels are loaded
+        return seconds(partial(work, docs, keep=keep, **options), 1)
+
+    peers = [timed(scipy_pooling), timed(library_pooling)]
     runs = [{"method": "ward"}, {"effort": "fast"}, {}, {"effort": "high"}]
-    ours = [seconds(partial(voroprune.shrink, docs, keep=keep, **run), 2) for run in runs]
+    ours = [timed(voroprune.shrink, **run) for run in runs]
     return [
         name,
         f"{keep:.1%}",
@@ -80,13 +85,14 @@ def command_rows(corpus: Path) -> list[list[object]]:
             command = [sys.executable, "-m", "voroprune", *words]
             subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
-        return [[f"`{line}`", f"{seconds(partial(run, line)):.2f} s"] for line in lines]
+        return [[f"`{line}`", f"{seconds(partial(run, line), 2):.2f} s"] for line in lines]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--publish", action="store_true", help="write into docs/speed.md")
+    parser.add_argument("--only", nargs="+", metavar="TABLE", help="such as ranking or commands")
     options = parser.parse_args()
     first = options.folders[0]
     sets = {}
@@ -94,7 +100,7 @@ def main() -> None:
         docs = voroprune.read(folder / "corpus.npz")
         sets[f"{folder.name} ({docs.lengths.mean():.0f})"] = [d.astype(np.float32) for d in docs]
     vectors = voroprune.read(first / "corpus.npz").vectors.astype(np.float32)
-    sets[f"pages ({PAGE:,})"] = np.split(vectors, range(PAGE, len(vectors), PAGE))[:-1]
+    sets[f"pages ({PAGE:,})"] = np.split(vectors, range(PAGE, len(vectors), PAGE))[:-1][:120]
     queries = voroprune.read(first / "queries.npz")[:100]
 
     documents = "Documents (vectors each)"
@@ -114,8 +120,8 @@ def main() -> None:
         ),
         "commands": lambda: table(["Command", "Time"], command_rows(first / "corpus.npz")),
     }
-    for name, measure in tables.items():
-        text = measure()
+    for name in options.only or tables:
+        text = tables[name]()
         print(text, end="\n\n", flush=True)
         if options.publish:
             publish("speed.md", name, text)
