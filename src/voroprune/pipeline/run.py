@@ -99,6 +99,7 @@ class Run:
         settings = self._method.settings
         before, after = int(self.survey.lengths.sum()), int(counts.sum())
         row_bytes = self.survey.corpus.width * self.survey.dtype.itemsize
+        advise = partial(self._method.notes, examples(self.survey, plans, counts))
         report = Report(
             method=str(settings.method),
             documents=len(counts),
@@ -110,9 +111,7 @@ class Run:
             disk_bytes_after=None,
             budget_met=True,
             remarks=[],
-            _advise=partial(self._method.notes, examples(self.survey, plans, counts))
-            if after < before
-            else list,
+            _advise=advise if after < before else list,
             _measure=partial(
                 mean_error, self.survey, self._shrunk_sample, settings, self._pool.threads
             ),
@@ -133,7 +132,8 @@ class Run:
 
     def _missed(self, budget: Budget, counts: np.ndarray, report: Report) -> str | None:
         if budget.max_error is not None and report.mean_error > budget.max_error:
-            return "max_per_doc alone takes Mean Error past the bound"
+            cause = "max_per_doc" if budget.max_per_doc else "changing the norms"
+            return f"{cause} alone takes Mean Error past the bound"
         if budget.keep is None:
             return None
         lengths = self.survey.lengths
