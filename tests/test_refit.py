@@ -7,12 +7,13 @@ from test_voronoi import documents
 
 import voroprune
 from voroprune import InputError
-from voroprune.kernels.nearest import nearest, regrouped
+from voroprune.kernels.nearest import nearest
+from voroprune.kernels.products import grouped
 from voroprune.methods.refit.fit import PULL, fit
 
 
 def fitted(start, probes, targets, rounds, radius=np.inf, on_sphere=False, frozen=0):
-    return fit(start, frozen, probes, regrouped(probes), targets, rounds, radius, on_sphere)[0]
+    return fit(start, frozen, probes, grouped(probes), targets, rounds, radius, on_sphere)[0]
 
 
 def norms_of(collection):
@@ -32,7 +33,7 @@ def overlap(sample):
 @given(st.integers(2, 40), st.integers(1, 70), st.sampled_from([2, 17]))
 def test_nearest_finds_the_two_best(count, probe_count, width):
     vectors, probes = random_docs([count, probe_count], width)
-    scores, numbers = nearest(vectors, regrouped(probes))
+    scores, numbers = nearest(vectors, grouped(probes))
     products = probes @ vectors.T
     expected = -np.sort(-products)[:, :2]
     np.testing.assert_allclose(scores[:probe_count], expected[:, 0], atol=1e-6)

@@ -13,7 +13,7 @@ class Scorer:
     """Queries, laid out once, that score any number of documents."""
 
     def __init__(self, vectors: np.ndarray, lengths: np.ndarray, dtype: DTypeLike) -> None:
-        self._groups = grouped(vectors, dtype)
+        self._groups = grouped(np.ascontiguousarray(vectors, dtype))
         self._owners = np.repeat(np.arange(len(lengths)), lengths)
         self._count = len(lengths)
 

@@ -8,17 +8,6 @@ from voroprune.kernels.simd import filled, if_above, larger, smaller, store
 
 
 @kernel
-def regrouped(probes: np.ndarray) -> np.ndarray:
-    """What `grouped` does, for use inside a kernel."""
-    groups = np.zeros((-(-len(probes) // GROUP), probes.shape[1], GROUP), np.float32)
-    for i in range(len(probes)):
-        group, probe, lane = groups[i // GROUP], probes[i], np.uintp(i % GROUP)
-        for k in range(len(probe)):
-            group[k, lane] = probe[k]
-    return groups
-
-
-@kernel
 def nearest(vectors: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each grouped probe's best score, and the (2, probes) numbers of its two best vectors."""
     scores = np.empty(len(groups) * GROUP, np.float32)

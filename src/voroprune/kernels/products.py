@@ -7,9 +7,8 @@ product is also summed in one fixed order, so equal rows get equal scores wherev
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from voroprune.kernels import inlined
+from voroprune.kernels import inlined, kernel
 from voroprune.kernels.simd import LANES, filled, load
 
 GROUP = 32
@@ -19,13 +18,15 @@ WIDE = 2 * LANES
 """Probes that are scored together. Two registers by four rows keep both multipliers busy."""
 
 
-def grouped(probes: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+@kernel
+def grouped(probes: np.ndarray) -> np.ndarray:
     """(count, width) probes as (groups, width, GROUP), filled up with zeros."""
-    count, width = probes.shape
-    groups = -(-count // GROUP)
-    rows = np.zeros((groups * GROUP, width), dtype)
-    rows[:count] = probes
-    return np.ascontiguousarray(rows.reshape(groups, GROUP, width).transpose(0, 2, 1))
+    groups = np.zeros((-(-len(probes) // GROUP), probes.shape[1], GROUP), probes.dtype)
+    for i in range(len(probes)):
+        group, probe, lane = groups[i // GROUP], probes[i], np.uintp(i % GROUP)
+        for k in range(len(probe)):
+            group[k, lane] = probe[k]
+    return groups
 
 
 @inlined

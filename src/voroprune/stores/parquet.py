@@ -61,12 +61,10 @@ class ParquetStore:
         row_type = self._schema.field("vectors").type.value_type
         if isinstance(row_type, pa.FixedSizeListType):
             return row_type.list_size
-        for path in self.files:
-            with _opened(path) as file:
-                for records in self._records(file):
-                    widths = list_lengths(records["vectors"].flatten())
-                    if len(widths):
-                        return int(widths[0])
+        for records in self._all_records():
+            widths = list_lengths(records["vectors"].flatten())
+            if len(widths):
+                return int(widths[0])
         return 0
 
     @cached_property
@@ -75,21 +73,24 @@ class ParquetStore:
         lists = {field.name for field in self._schema if is_list(field.type)}
         names = lists - {"vectors", "members", *TOKEN_DATA}
         seen: dict[str, set[int]] = {name: set() for name in names}
-        for path in self.files:
-            with _opened(path) as file:
-                for records in self._records(file) if seen else ():
-                    lengths = list_lengths(records["vectors"])
-                    for name in list(seen):
-                        is_given = records[name].is_valid().to_numpy(zero_copy_only=False)
-                        seen[name].update(lengths[is_given].tolist())
-                        if (list_lengths(records[name]) != lengths)[is_given].any():
-                            del seen[name]
-                    if not seen:
-                        break
+        for records in self._all_records() if seen else ():
+            lengths = list_lengths(records["vectors"])
+            for name in list(seen):
+                is_given = records[name].is_valid().to_numpy(zero_copy_only=False)
+                seen[name].update(lengths[is_given].tolist())
+                if (list_lengths(records[name]) != lengths)[is_given].any():
+                    del seen[name]
+            if not seen:
+                break
         # Where all documents are equally long, a box or a pooled vector may match by chance.
         chance = {self._width, *range(_LONGEST_TUPLE + 1)}
         matched = {name for name, sizes in seen.items() if len(sizes) > 1 or sizes - chance}
         return matched | lists.intersection(TOKEN_DATA)
+
+    def _all_records(self) -> Iterator[pa.RecordBatch]:
+        for path in self.files:
+            with _opened(path) as file:
+                yield from self._records(file)
 
     def _records(self, file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
         for number in range(file.num_row_groups):

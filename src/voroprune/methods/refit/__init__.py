@@ -11,7 +11,8 @@ import numpy as np
 
 from voroprune.collection import row_norms
 from voroprune.errors import InputError
-from voroprune.kernels.nearest import nearest, regrouped
+from voroprune.kernels.nearest import nearest
+from voroprune.kernels.products import grouped
 from voroprune.kernels.rows import directions, scaled_down, widened
 from voroprune.methods.base import (
     Corpus,
@@ -183,7 +184,7 @@ class Refit(Method):
             tokens = len(rows) * min(1, len(rows) / count / _FULL_EFFORT_CELL)
             near, far = int(self._effort.near * tokens), int(self._effort.far * tokens)
             probes = with_pool_probes(probes, self._pool, near, far)
-        groups = regrouped(probes)
+        groups = grouped(probes)
         targets = nearest(rows, groups)[0][: len(probes)]
         rounds, on_sphere = self._effort.rounds, self._is_sphere(radius)
         vectors, scores = fit(

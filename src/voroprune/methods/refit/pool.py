@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from voroprune.kernels import inlined, kernel, subroutine
-from voroprune.kernels.nearest import by_label, nearest, regrouped
+from voroprune.kernels.nearest import by_label, nearest
+from voroprune.kernels.products import grouped
 from voroprune.kernels.rows import directions
 from voroprune.parallel import Workers
 
@@ -53,7 +54,7 @@ def build_pool(
 
     def labels(rows: np.ndarray) -> np.ndarray:
         parts = np.array_split(rows, 1 + len(rows) // 1024)
-        found = workers.map(lambda p: nearest(centroids, regrouped(p))[1][0, : len(p)], parts)
+        found = workers.map(lambda p: nearest(centroids, grouped(p))[1][0, : len(p)], parts)
         return np.concatenate(list(found))
 
     count = len(probes) // _LIST_SIZE
@@ -91,7 +92,7 @@ def _quantised(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def with_pool_probes(own: np.ndarray, pool: Pool, near: int, far: int) -> np.ndarray:
     """A document's own unit probes, about `near` that resemble them, and `far` of every kind."""
-    lists = nearest(pool.centroids, regrouped(own))[1][:, : len(own)]
+    lists = nearest(pool.centroids, grouped(own))[1][:, : len(own)]
     visits = by_label(lists.T.ravel(), len(pool.centroids))
     neighbours = _neighbours(*_quantised(own), *visits, pool, near)
     return _gathered(own, neighbours, min(far, len(pool.entries)), pool.entries, pool.weights)

@@ -49,7 +49,8 @@ class Probes:
         rows = matrix.astype(np.float64)
         peak = np.abs(rows).max()
         scale = peak * np.linalg.norm(rows / peak, axis=1).max()
-        return Probes(grouped(rows / scale, np.float32), 1, len(rows), float(scale))
+        shared = grouped(np.ascontiguousarray(rows / scale, np.float32))
+        return Probes(shared, 1, len(rows), float(scale))
 
     def matrix(self) -> np.ndarray:
         """The probes written out, (count, width)."""
