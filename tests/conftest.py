@@ -3,11 +3,12 @@ from importlib import import_module
 
 import numpy as np
 import pytest
+from engines import Engine
 from hypothesis import HealthCheck, settings
 
 from voroprune.cli import main
 from voroprune.demo import load_sample
-from voroprune.methods import METHODS
+from voroprune.methods import MAIN_METHODS
 
 settings.register_profile(
     "seeded",
@@ -25,7 +26,7 @@ def sample():
     return load_sample()
 
 
-@pytest.fixture(params=METHODS)
+@pytest.fixture(params=MAIN_METHODS)
 def method(request):
     return request.param
 
@@ -42,9 +43,32 @@ def require():
     def imported(name):
         if os.environ.get("VOROPRUNE_TEST_EXTRAS"):
             return import_module(name)
-        return pytest.importorskip(name, reason=f"needs {name}: pip install '.[encode]'")
+        return pytest.importorskip(name, reason=f"needs {name}; .ci/run installs it")
 
     return imported
+
+
+@pytest.fixture(scope="session")
+def engine():
+    """A real PLAID engine by name. Like optional packages, they are required in CI alone."""
+    running = {}
+
+    def started(name):
+        if not os.environ.get("VOROPRUNE_ENGINES") and not os.environ.get("VOROPRUNE_TEST_EXTRAS"):
+            pytest.skip(f"needs the engine {name}; see tests/engines/install.sh")
+        if name not in running:
+            running[name] = Engine(name)
+        return running[name]
+
+    yield started
+    for process in running.values():
+        process.close()
+
+
+@pytest.fixture
+def small_shards(monkeypatch):
+    """Makes the sample a job of many shards, which has checkpoints."""
+    monkeypatch.setattr("voroprune.stores.base.SHARD_VALUES", 1 << 18)
 
 
 @pytest.fixture

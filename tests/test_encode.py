@@ -10,7 +10,7 @@ from reference import assert_same
 import voroprune
 from voroprune import InputError
 from voroprune.integrations import encoder
-from voroprune.integrations.texts import read_texts
+from voroprune.texts import read_texts
 
 WORDS = ["cats", "chase", "mice", "dogs", "sleep", "all", "day"]
 TEXTS = {f"d{i}": " ".join(WORDS[i:]) + "." for i in range(7)}

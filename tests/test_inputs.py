@@ -165,6 +165,7 @@ def test_a_cap_alone_leaves_short_documents_unchanged(method):
 def test_memory_grows_by_a_few_bytes_a_token(tmp_path, rng, monkeypatch):
     monkeypatch.setattr("voroprune.pipeline.survey._SAMPLE_DOCUMENTS", 20)
     monkeypatch.setattr("voroprune.collection.BATCH_VALUES", 1 << 16)
+    monkeypatch.setattr("voroprune.stores.base.SHARD_VALUES", 1 << 18)
     monkeypatch.setattr("voroprune.methods.voronoi.greedy.TABLE_BYTES", 1 << 16)
 
     def peak(count):

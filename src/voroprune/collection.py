@@ -95,6 +95,11 @@ class Collection(Ragged):
             self.vectors[rows], lengths, self.ids, token_data, self.columns, self.metadata
         )
 
+    def replaced(self, **parts: Any) -> "Collection":
+        """The same documents with other `vectors`, `ids`, `token_data` and so on."""
+        names = ("vectors", "lengths", "ids", "token_data", "columns", "metadata", "members")
+        return Collection(**{name: getattr(self, name) for name in names} | parts)
+
     @staticmethod
     def concatenate(batches: Iterable["Collection"]) -> "Collection":
         """Join one or more batches of the same source."""
@@ -111,15 +116,15 @@ class Collection(Ragged):
             Ragged.joined(members) if members else None,
         )
 
-    def _part(self, items: slice, rows: slice | np.ndarray) -> "Collection":
+    def _part(self, items: slice | np.ndarray, rows: slice | np.ndarray) -> "Collection":
         return Collection(
             self.vectors[rows],
             self.lengths[items],
             self.ids[items],
             {name: _take(data, rows) for name, data in self.token_data.items()},
-            {name: data[items] for name, data in self.columns.items()},
+            {name: _take(data, items) for name, data in self.columns.items()},
             self.metadata,
-            None if self.members is None else self.members[items],
+            None if self.members is None else _take(self.members, items),
         )
 
     def __repr__(self) -> str:
@@ -206,22 +211,30 @@ def checked_batches(source: Source) -> Iterator[Collection]:
     """The batches of a source. Raises at NaN or infinity, and at the end if an id repeats."""
     ids = []
     for batch in source.batches():
-        infinity = _magnitude_bits(np.full(1, np.inf, batch.vectors.dtype))[0]
-        bits = _magnitude_bits(batch.vectors)
-        if bits.max(initial=0) >= infinity:
-            row = np.argmax((bits >= infinity).any(axis=1))
-            document = np.searchsorted(batch.offsets, row, "right") - 1
-            raise InputError(
-                f"{source.name}: document {batch.ids[document].item()!r} has NaN or infinity in "
-                f"row {row - batch.offsets[document]}; encode it again or leave it out"
-            )
+        require_finite(batch, source.name)
         ids.append(batch.ids)
         yield batch
-    ordered = np.sort(np.concatenate(ids))
+    require_distinct(np.concatenate(ids), source.name)
+
+
+def require_finite(batch: Collection, name: str) -> None:
+    infinity = _magnitude_bits(np.full(1, np.inf, batch.vectors.dtype))[0]
+    bits = _magnitude_bits(batch.vectors)
+    if bits.max(initial=0) >= infinity:
+        row = np.argmax((bits >= infinity).any(axis=1))
+        document = np.searchsorted(batch.offsets, row, "right") - 1
+        raise InputError(
+            f"{name}: document {batch.ids[document].item()!r} has NaN or infinity in "
+            f"row {row - batch.offsets[document]}; encode it again or leave it out"
+        )
+
+
+def require_distinct(ids: np.ndarray, name: str) -> None:
+    ordered = np.sort(ids)
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if len(repeated):
         raise InputError(
-            f"{source.name}: the id {repeated[0].item()!r} occurs more than once; "
+            f"{name}: the id {repeated[0].item()!r} occurs more than once; "
             "give each document its own id"
         )
 

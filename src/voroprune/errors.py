@@ -1,10 +1,37 @@
 """The error that users can fix."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
 
 
 class InputError(ValueError):
     """Bad input or options. The message is one line: where, what is wrong, and the cure."""
+
+
+@contextmanager
+def blaming(place: object) -> Iterator[None]:
+    """Put any InputError of the block down to `place`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+@contextmanager
+def needing(purpose: str, requirement: str) -> Iterator[None]:
+    """For a block that imports an optional package."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs an optional package ({error}); run: pip install '{requirement}'"
+        ) from None
+
+
+def one_line(error: BaseException) -> str:
+    """Another library's message, to quote in one of ours."""
+    return " ".join(str(error).split())[:300] or type(error).__name__
 
 
 def require_whole(name: str, value: object, least: int, most: int | None = None) -> None:

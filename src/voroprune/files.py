@@ -1,23 +1,29 @@
 """Reading and writing whole collections."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from voroprune import progress
 from voroprune.collection import Collection, checked_batches
-from voroprune.inputs import Documents, opened
+from voroprune.inputs import Documents, opened, store_of
 from voroprune.paths import PathLike
-from voroprune.stores import write_store
-from voroprune.stores.atomic import check_target
+from voroprune.stores import open_target
+from voroprune.stores.address import local_path
+from voroprune.stores.base import Store, Target
 
 
 def read(
     source: Documents, *, mask: Iterable[Any] | None = None, ids: ArrayLike | None = None
 ) -> Collection:
-    """Load a .npz file, a folder of .npy files or Parquet into memory; or gather arrays."""
-    with opened(source, mask=mask, ids=ids) as documents:
+    """Load files, an index or a database's collection into memory; or gather arrays."""
+    return gathered(source, "docs", mask=mask, ids=ids)
+
+
+def gathered(source: Documents | Store, name: str, **options: Any) -> Collection:
+    with opened(source, name, **options) as documents:
         return Collection.concatenate(checked_batches(documents))
 
 
@@ -25,15 +31,29 @@ def write(
     docs: Documents,
     target: PathLike,
     *,
+    dtype: DTypeLike | None = None,
     mask: Iterable[Any] | None = None,
     ids: ArrayLike | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Write documents as .npz or .parquet, or under any other name as a folder of .npy files.
+    """Write documents to .npz, Parquet, a database, or else a folder of .npy files.
 
-    Given a path, this converts it a batch at a time.
+    Given a path or a URL, this converts it a batch at a time.
     """
-    check_target(target, overwrite, [docs])
-    with opened(docs, mask=mask, ids=ids) as source:
+    convert(docs, target, dtype, overwrite, mask=mask, ids=ids)
+
+
+def convert(
+    docs: Documents,
+    target: PathLike,
+    dtype: DTypeLike | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Target:
+    store = store_of(docs)
+    output = open_target(target, store, is_conversion=True, dtype=dtype)
+    output.check(overwrite, [local_path(docs)])
+    with opened(store or docs, **options) as source:
         batches = progress.counted(checked_batches(source), "Writing")
-        write_store(batches, target, overwrite=overwrite)
+        output.write((output.form.stored(batch, batch) for batch in batches), overwrite, math.inf)
+    return output

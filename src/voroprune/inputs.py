@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 
 from voroprune import stores
 from voroprune.collection import Collection, Source, batch_rows, checked_ids
-from voroprune.errors import InputError
+from voroprune.errors import InputError, blaming
+from voroprune.stores.base import Store
 
 Documents: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 """A path, a Collection, a padded 3-D batch, or a list, dict or iterator of (m, d) arrays."""
@@ -22,7 +23,7 @@ Documents: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 
 @contextmanager
 def opened(
-    docs: Documents,
+    docs: Documents | Store,
     name: str = "docs",
     *,
     mask: Iterable[Any] | None = None,
@@ -33,11 +34,13 @@ def opened(
     :param name: what error messages call documents that are not in a file.
     :param mask: for each document, true or 1 where a row is a token.
     """
-    if isinstance(docs, str | os.PathLike | Collection):
+    if isinstance(docs, str | os.PathLike | Collection | Store):
         if mask is not None or ids is not None:
             raise InputError(f"{name}: mask and ids apply to arrays and tensors only; drop them")
-        is_held = isinstance(docs, Collection)
-        yield _Held(name, docs) if is_held else stores.open_store(docs)  # type: ignore[arg-type]
+        if isinstance(docs, Collection):
+            yield _Held(name, docs)
+        else:
+            yield docs if isinstance(docs, Store) else stores.open_store(docs)
         return
     if isinstance(docs, Mapping):
         if ids is not None:
@@ -62,6 +65,10 @@ def opened(
         spool = Path(folder, "spool")
         stores.write_store(arrays.batches(), spool)
         yield _Held(name, stores.open_store(spool))
+
+
+def store_of(docs: Documents) -> Store | None:
+    return stores.open_store(docs) if isinstance(docs, str | os.PathLike) else None
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -116,10 +123,8 @@ class _Arrays:
     dtype: np.dtype | None
 
     def batches(self) -> Iterator[Collection]:
-        try:
+        with blaming(self.name):
             yield from self._batches()
-        except InputError as error:
-            raise InputError(f"{self.name}: {error}") from None
 
     def _batches(self) -> Iterator[Collection]:
         ids = None if self.ids is None else checked_ids(self.ids, np.asarray(self.ids).size)

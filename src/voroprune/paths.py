@@ -1,6 +1,7 @@
 """Paths as users give them."""
 
 import os
+import re
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,3 +15,12 @@ def as_path(given: object, name: str = "a path") -> Path:
     if not isinstance(given, str | os.PathLike):
         raise InputError(f"{name} must be a string or a Path, not {type(given).__name__}")
     return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's raises at a name like '~old')
+
+
+def is_url(given: object) -> bool:
+    return isinstance(given, str) and bool(re.match(r"[a-zA-Z][a-zA-Z0-9+]+://", given))
+
+
+def without_secrets(url: str) -> str:
+    """A URL as messages may show it: no password, and no query."""
+    return re.sub(r"(?<=://).*@", "", url).partition("?")[0]

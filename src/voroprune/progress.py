@@ -1,14 +1,14 @@
 """Progress bars. The library reports stages; they are drawn only inside `shown`."""
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-Batch = TypeVar("Batch", bound=Sized)
+Batch = TypeVar("Batch")
 
 _display: "ContextVar[Progress | None]" = ContextVar("display", default=None)
 
@@ -30,9 +30,12 @@ def shown() -> Iterator[None]:
 
 
 def counted(
-    batches: Iterable[Batch], description: str, total: int | None = None
+    batches: Iterable[Batch],
+    description: str,
+    total: int | None = None,
+    size: Callable[[Any], int] = len,
 ) -> Iterator[Batch]:
-    """Pass batches through, and advance a bar by the length of each."""
+    """Pass batches through, and advance a bar by the size of each."""
     display = _display.get()
     if display is None:
         yield from batches
@@ -40,6 +43,6 @@ def counted(
     task = display.add_task(description, total=total)
     for batch in batches:
         yield batch
-        display.advance(task, len(batch))
+        display.advance(task, size(batch))
     display.refresh()
     display.remove_task(task)

@@ -32,7 +32,7 @@ class Ragged(Sequence[np.ndarray]):
     @cached_property
     def offsets(self) -> np.ndarray:
         """The first row of each item, then the number of rows."""
-        return np.concatenate([[0], np.cumsum(self.lengths, dtype=np.int64)])
+        return offsets_of(self.lengths)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -52,18 +52,36 @@ class Ragged(Sequence[np.ndarray]):
             item %= len(self)
             return self.values[self.offsets[item] : self.offsets[item + 1]]
         items = range(len(self))[index]
-        if items.step == 1:
-            rows = slice(self.offsets[items.start], self.offsets[max(items.start, items.stop)])
-            return self._part(index, rows)
-        lengths = self.lengths[index]
-        shifts = self.offsets[:-1][index] - (np.cumsum(lengths) - lengths)
-        return self._part(index, np.repeat(shifts, lengths) + np.arange(lengths.sum()))
+        if items.step != 1:
+            return self.take(np.array(items, np.int64))
+        rows = slice(self.offsets[items.start], self.offsets[max(items.start, items.stop)])
+        return self._part(index, rows)
 
-    def _part(self, items: slice, rows: slice | np.ndarray) -> "Ragged":
+    def take(self, items: np.ndarray) -> Self:
+        """The items with these numbers: a view if they are a run, else a copy."""
+        if len(items) and (np.diff(items) == 1).all():
+            return self[int(items[0]) : int(items[-1]) + 1]
+        lengths = self.lengths[items]
+        shifts = self.offsets[items] - (np.cumsum(lengths) - lengths)
+        return self._part(items, np.repeat(shifts, lengths) + np.arange(lengths.sum()))
+
+    def owners(self) -> np.ndarray:
+        """For each row, the number of its item."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    def starts(self) -> np.ndarray:
+        """For each row, the first row of its item."""
+        return np.repeat(self.offsets[:-1], self.lengths)
+
+    def _part(self, items: slice | np.ndarray, rows: slice | np.ndarray) -> Any:
         return Ragged(self.values[rows], self.lengths[items])
 
     def __repr__(self) -> str:
         return f"<Ragged: {len(self):,} arrays of {self.values.dtype}>"
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
 def spans(lengths: np.ndarray, max_rows: int) -> Iterator[slice]:

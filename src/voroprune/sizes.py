@@ -1,5 +1,12 @@
 """Byte counts as people write them."""
 
+import re
+from numbers import Integral
+
+from voroprune.errors import InputError
+
+_SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?")
+
 
 def readable_size(size: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
@@ -7,3 +14,14 @@ def readable_size(size: float) -> str:
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:.3g} TB"
+
+
+def parsed_size(size: object) -> int:
+    """Bytes, from a whole number or from text such as `2GB` or `1.5 GiB`."""
+    match = _SIZE.fullmatch(str(size).strip().lower()) if isinstance(size, str | Integral) else None
+    if match:
+        number, prefix, is_binary = match.groups()
+        power = "kmgt".index(prefix) + 1 if prefix else 0
+        if 1 <= (count := float(number) * (1024 if is_binary else 1000) ** power) < 2**63:
+            return int(count)
+    raise InputError(f"size must be a number of bytes such as 2GB or 1.5GiB, not {size!r}")

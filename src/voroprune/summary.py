@@ -7,15 +7,14 @@ import numpy as np
 
 from voroprune import progress
 from voroprune.collection import are_unit, checked_batches, row_norms
-from voroprune.stores import disk_bytes, open_store
+from voroprune.stores.base import Store
 from voroprune.stores.versioned import kind_of
 
 
-def summarise(path: Path) -> dict[str, Any]:
+def summarise(store: Store) -> dict[str, Any]:
     """Facts about a collection, a ranking or a profile. A collection is checked on the way."""
-    store = open_store(path)
-    if store.format == "npz" and (kind := kind_of(path)):
-        return _summarise_saved(path, kind)
+    if store.path and store.format == "npz" and (kind := kind_of(store.path)):
+        return _summarise_saved(store.path, kind)
     parts, shortest, longest, rows = [], np.inf, 0.0, 0
     for batch in progress.counted(checked_batches(store), "Reading"):
         tokens = batch.without_padding()
@@ -33,8 +32,10 @@ def summarise(path: Path) -> dict[str, Any]:
         "padding_rows": rows - vectors,
         "width": batch.width,
         "dtype": batch.vectors.dtype.name,
-        "vector_bytes": vectors * batch.width * batch.vectors.itemsize,
-        "disk_bytes": disk_bytes(path),
+        "vector_bytes": vectors * (store.row_bytes or batch.width * batch.vectors.itemsize),
+        "disk_bytes": store.disk_bytes(),
+        "metric": store.metric,
+        "nbits": store.codec.nbits if hasattr(store, "codec") else None,
         "token_data": list(batch.token_data),
         "columns": list(batch.columns),
     }

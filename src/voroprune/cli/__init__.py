@@ -10,11 +10,13 @@ from contextlib import nullcontext
 from voroprune import progress
 from voroprune.cli import commands
 from voroprune.cli.arguments import build_parser
+from voroprune.display import printable
 from voroprune.errors import InputError
 
 # The library's messages name Python's keywords.
-_NAMES = "max_error|min_per_doc|max_per_doc|per_doc|min_grade|step_size|batch_size"
-_KEYWORD = re.compile(rf"(?<!\S)({_NAMES}|(?<=budget: )keep)(?=[ ,;])")
+_NAMES = r"(max|min)_(error|per_doc|doc_error|grade|overlap|ndcg)|per_doc|(step|batch)_size"
+_NAMES += r"|beam_width|work_dir|(?<=budget: )keep|(?<=max_error, )size"
+_KEYWORD = re.compile(rf"(?<!\S)({_NAMES})(?=[ ,;]|$)")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,5 +44,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    print(f"voroprune: error: {commands.printable(message)}", file=sys.stderr)
+    print(f"voroprune: error: {printable(message)}", file=sys.stderr)
     return status

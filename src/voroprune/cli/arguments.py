@@ -6,8 +6,9 @@ from typing import Any, NoReturn
 from voroprune.errors import InputError
 from voroprune.methods import DEFAULT, EFFORTS, METHODS, NORMS
 
-_COLLECTION = "a .npz file, a folder of .npy files, or Parquet"
-_TARGET = "where to write: NAME.npz, NAME.parquet, or a folder"
+_COLLECTION = ".npz, .npy files, Parquet, a PLAID index, a LanceDB table or a Qdrant collection"
+_TARGET = "NAME.npz, NAME.parquet, NAME.lance, a Qdrant URL, qdrant:FOLDER, or a folder"
+_DTYPES = ("float16", "float32", "float64")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -45,23 +46,57 @@ def _shrink(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("budget").add_argument
     add("--keep", type=_share, metavar="SHARE", help="share of vectors to keep: 0.25 or 25%%")
     add("--max-error", type=float, metavar="E", help="keep as few as hold Mean Error within E")
+    add("--size", metavar="BYTES", help="keep as many as fit into a TARGET of 2GB, 500MiB, ...")
+    add("--min-overlap", type=_share, metavar="SHARE", help="keep this much of each top ten")
+    add("--min-ndcg", type=_share, metavar="SHARE", help="keep this share of nDCG@10")
     add("--profile", metavar="FILE", help="repeat the method and the cut of an earlier run")
     add("--per-doc", action="store_true", help="keep that share of every document")
     add("--min-per-doc", type=int, metavar="N", help="keep at least N in a document (default 1)")
     add("--max-per-doc", type=int, metavar="N", help="keep at most N in a document")
+    add("--max-doc-error", type=float, metavar="E", help="hold each document's Mean Error within E")
+    _questions(command.add_argument_group("queries, for --min-overlap and --min-ndcg"))
     method = command.add_argument_group("method")
-    method.add_argument("--method", choices=METHODS, help=f"default: {DEFAULT}")
-    method.add_argument(
-        "--norms", choices=NORMS, help="lengths of merged vectors (default: unit if SOURCE is)"
-    )
-    method.add_argument(
-        "--effort", choices=EFFORTS, help="refit: speed or quality (default normal)"
-    )
-    _ranking_options(method)
+    _method_options(method)
     method.add_argument("--ranking", metavar="FILE", help="voronoi: a saved ranking of SOURCE")
-    command.add_argument("--save-profile", metavar="FILE", help="save this run's profile")
-    _overwrite(command)
-    _threads(command)
+    output = command.add_argument_group("output")
+    output.add_argument("--save-profile", metavar="FILE", help="save this run's profile")
+    output.add_argument("--nbits", type=int, choices=(1, 2, 4, 8), help="for a PLAID target")
+    _dtype(output)
+    _overwrite(output)
+    running = command.add_argument_group("running")
+    _threads(running)
+    add = running.add_argument
+    add("--engine", choices=("local", "ray"), help="default: local")
+    add("--address", help="a Ray cluster to join (default: start one here)")
+    add("--work-dir", metavar="FOLDER", help="for checkpoints (default: beside TARGET)")
+    add("--dry-run", action="store_true", help="only estimate time, memory and size")
+
+
+def _method_options(group: Any) -> None:
+    add = group.add_argument
+    add("--method", choices=METHODS, metavar="M", help=f"{', '.join(METHODS)} (default {DEFAULT})")
+    add("--norms", choices=NORMS, help="lengths of merged vectors (default: what suits the store)")
+    add("--effort", choices=EFFORTS, help="refit: speed or quality (default normal)")
+    _ranking_options(group)
+    add("--beam-width", type=int, metavar="N", help="voronoi-beam: sets kept (default 3)")
+    add("--stopwords", metavar="FILE", help="stopwords: your own list (default: English)")
+    _vocabulary(group)
+
+
+def _questions(group: Any, required: bool = False) -> None:
+    add = group.add_argument
+    add("--queries", required=required, metavar="Q", help="vectors, or texts in JSONL or TSV")
+    add("--qrels", metavar="R", help="relevance labels, in TREC or BEIR form")
+    add("--ids", metavar="FILE", help="what the labels call each document, in order")
+    add("--model", help="encodes text queries (default: the one that the index records)")
+
+
+def _vocabulary(group: Any) -> None:
+    group.add_argument("--vocabulary", metavar="FILE", help="vocab.txt or tokenizer.json")
+
+
+def _dtype(group: Any) -> None:
+    group.add_argument("--dtype", choices=_DTYPES, help="for files (default: as in SOURCE)")
 
 
 def _rank(command: argparse.ArgumentParser) -> None:
@@ -90,8 +125,8 @@ def _evaluate(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("full", metavar="FULL", help=_COLLECTION)
     add("small", metavar="SMALL", help="the same documents, shrunk")
-    add("--queries", required=True, metavar="Q", help="query vectors, stored like documents")
-    add("--qrels", metavar="R", help="relevance labels, in TREC or BEIR form")
+    _questions(command, required=True)
+    add("--exhaustive", action="store_true", help="score all of SMALL even if it is large")
     add("--min-grade", type=int, metavar="G", help="least grade for MRR and recall (default 1)")
     _threads(command)
 
@@ -103,6 +138,7 @@ def _info(command: argparse.ArgumentParser) -> None:
 def _convert(command: argparse.ArgumentParser) -> None:
     command.add_argument("source", metavar="SOURCE", help=_COLLECTION)
     command.add_argument("target", metavar="TARGET", help=_TARGET)
+    _dtype(command)
     _overwrite(command)
 
 
@@ -113,15 +149,16 @@ def _encode(command: argparse.ArgumentParser) -> None:
     add("--as-queries", action="store_true", help="encode queries, not documents")
     add("--model", help="a model name or folder (default: colbert-ir/colbertv2.0)")
     add("--length", type=int, metavar="N", help="cut documents at N tokens (default: the model's)")
+    add("--attention", action="store_true", help="also store weights for --method attention")
     add("--batch-size", type=int, metavar="N", help="texts in one forward pass (default 16)")
     _overwrite(command)
 
 
-def _overwrite(command: argparse.ArgumentParser) -> None:
+def _overwrite(command: Any) -> None:
     command.add_argument("--overwrite", action="store_true", help="replace output that exists")
 
 
-def _threads(command: argparse.ArgumentParser) -> None:
+def _threads(command: Any) -> None:
     command.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
 
 

@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 import voroprune
-from voroprune.paths import as_path
+from voroprune.display import printable
 
 Output: TypeAlias = tuple[dict[str, Any], str]
 
@@ -15,26 +15,30 @@ def demo(threads: int | None = None) -> Output:
 
 
 def shrink(source: str, **options: Any) -> Output:
-    report = voroprune.shrink(source, **options).report
-    return report.to_dict(), str(report)
+    result = voroprune.shrink(source, **options)
+    return _output(result if options.get("dry_run") else result.report)
 
 
 def rank(source: str, target: str, overwrite: bool = False, **options: Any) -> Output:
+    from voroprune.stores.address import local_path
     from voroprune.stores.atomic import check_target
 
-    check_target(target, overwrite, [source, options.get("probes")])
+    check_target(target, overwrite, [local_path(source), options.get("probes")])
     voroprune.rank(source, **options).save(target, overwrite=overwrite)
     return info(target)
 
 
 def evaluate(**options: Any) -> Output:
-    evaluation = voroprune.evaluate(**options)
-    return evaluation.to_dict(), str(evaluation)
+    return _output(voroprune.evaluate(**options))
 
 
-def convert(source: str, target: str, overwrite: bool = False) -> Output:
-    voroprune.write(source, target, overwrite=overwrite)
-    return info(target)
+def convert(source: str, **options: Any) -> Output:
+    from voroprune import files
+
+    target = files.convert(source, **options)
+    if target.path is None:  # reading it back would take as long again
+        return {"target": target.name}, "\n".join([f"Wrote {target.name}.", *target.remarks])
+    return _summary(target.opened())
 
 
 def encode(**options: Any) -> Output:
@@ -43,20 +47,25 @@ def encode(**options: Any) -> Output:
 
 
 def info(source: str) -> Output:
+    from voroprune.stores import open_store
+
+    return _summary(open_store(source))
+
+
+def _output(result: Any) -> Output:
+    return result.to_dict(), str(result)
+
+
+def _summary(store: Any) -> Output:
     from voroprune.summary import summarise
 
-    facts = summarise(as_path(source))
+    facts = summarise(store)
     lines = [
         f"{name.replace('_', ' ').capitalize():<20}{printable(_shown(name, value))}"
         for name, value in facts.items()
         if value is not None and value != []
     ]
     return facts, "\n".join(lines)
-
-
-def printable(text: str) -> str:
-    """One line that cannot steer a terminal, whatever a file's names hold."""
-    return "".join(mark if mark.isprintable() else ascii(mark)[1:-1] for mark in text)
 
 
 def _shown(name: str, value: Any) -> str:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from voroprune.collection import Collection
-from voroprune.evaluation.compare import RECALL_DEPTH, compare_hits, labels_of
+from voroprune.evaluation.measures import RECALL_DEPTH, compare_hits
 from voroprune.evaluation.search import search
-from voroprune.methods import METHODS
+from voroprune.methods import MAIN_METHODS
 from voroprune.pipeline import shrink
 from voroprune.sizes import readable_size
 
@@ -36,11 +36,11 @@ def load_sample() -> tuple[Collection, Collection, dict[str, dict[str, int]]]:
 def run_demo(threads: int | None = None) -> tuple[dict[str, Any], str]:
     """Shrink the sample by each method to several sizes. Returns the figures and their table."""
     docs, queries, qrels = load_sample()
-    full, labels = search(queries, docs, RECALL_DEPTH, threads), labels_of(queries, qrels)
+    full, labels = search(queries, docs, RECALL_DEPTH, threads), qrels
     runs = []
     rows = [("Method", "Kept", "Vectors", "Size", "Mean Error", "Top-10 overlap", "nDCG@10")]
     for share in _SHARES:
-        for method in METHODS:
+        for method in MAIN_METHODS:
             small = shrink(docs, keep=share, method=method, threads=threads)
             hits = search(queries, small, RECALL_DEPTH, threads)
             report, cost = small.report, compare_hits(full, hits, queries, labels)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 _RESAMPLES, _AT_ONCE = 2000, 100
+_FEWEST = 20
 
 
 class Estimate(NamedTuple):
@@ -14,6 +15,9 @@ class Estimate(NamedTuple):
 
     def percent(self) -> str:
         return f"{self.value:.1%} ({self.low:.1%} to {self.high:.1%})"
+
+    def roughly(self) -> str:
+        return f"{self.value:.0%} ({self.low:.0%} to {self.high:.0%})"
 
 
 def resampled_means(values: np.ndarray) -> np.ndarray:
@@ -31,3 +35,28 @@ def estimate(means: np.ndarray) -> Estimate:
     """Summarise the result of `resampled_means`, or arithmetic on such results."""
     low, high = np.nanquantile(means, [0.025, 0.975])
     return Estimate(float(means[0]), float(low), float(high))
+
+
+def lower_bound(small: np.ndarray, full: np.ndarray, surprise: float) -> float:
+    """A bound on sum(small) / sum(full) that as many new queries will meet 19 times in 20.
+
+    :param surprise: the share that one more query might lose. Rare large losses are easily absent
+        from a few queries, which would then seem to agree better than they do.
+    """
+    if not full.any():
+        return 0.0
+    ratio = small.sum() / full.sum()
+    squares = np.sum((small - ratio * full) ** 2) + (surprise * full.mean()) ** 2
+    return float(min(ratio, 1) - _standard_errors(len(full)) * np.sqrt(squares) / full.sum())
+
+
+def queries_needed(target: float, surprise: float) -> int:
+    """With fewer, `lower_bound` gives away over half of the allowed loss before any is seen."""
+    return max(_FEWEST, int(np.ceil(2 * _standard_errors(100) * surprise / (1 - target))))
+
+
+def _standard_errors(count: int) -> float:
+    """Student's quantile for 99.5%. The new queries' own luck takes that down to about 96%."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(max(1, count - 1), 0.995))

@@ -1,5 +1,6 @@
 """Mean Error: how far MaxSim moves for a random unit probe, on average over documents."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,44 @@ from voroprune.parallel import Workers
 from voroprune.ragged import Ragged, spans
 
 _PRODUCTS = 1 << 25
-_FRESH = 1  # sets these probes apart from those that a method draws from the same seed
+_CAP_PROBES = 2048
+_FRESH, _CAP = 1, 2  # set these probes apart from each other, and from a method's of the same seed
 
 
 class MeanError(NamedTuple):
     value: float
     standard_error: float
+
+
+class Tail(NamedTuple):
+    p99: float
+    max: float
+
+
+class Errors(NamedTuple):
+    """Mean Error and its tail.
+
+    :param by_document: of each document's mean over the probes.
+    :param by_probe: of the error of one probe on one document.
+    :param means: that mean, for each document.
+    """
+
+    mean: MeanError
+    by_document: Tail
+    by_probe: Tail
+    means: np.ndarray
+
+
+class _Probes:
+    def __init__(self, count: int, like: np.ndarray, seed: list[int], relu: bool) -> None:
+        probes = np.random.default_rng(seed).normal(size=(count, like.shape[1]))
+        probes /= np.linalg.norm(probes, axis=1, keepdims=True)
+        self._scorer = Scorer(probes, np.ones(count, int), np.result_type(like, np.float32))
+        self._relu = relu
+
+    def __call__(self, documents: Ragged) -> np.ndarray:
+        scores = self._scorer(documents.values, documents.lengths)
+        return np.maximum(scores, 0) if self._relu else scores
 
 
 class ErrorGauge:
@@ -27,24 +60,44 @@ class ErrorGauge:
         self, sample: Ragged, population: int, seed: int, relu: bool, pool: Workers
     ) -> None:
         count = int(np.clip(_PRODUCTS // max(1, len(sample.values)), 1024, 8192))
-        probes = np.random.default_rng([seed, _FRESH]).normal(size=(count, sample.values.shape[1]))
-        probes /= np.linalg.norm(probes, axis=1, keepdims=True)
-        self._scorer = Scorer(probes, np.ones(count, int), np.result_type(sample.values, "f4"))
+        self._probes = _Probes(count, sample.values, [seed, _FRESH], relu)
         self._unsampled = 1 - len(sample) / population
-        self._relu = relu
-        self._pool = pool
-        self._before = self._scores(sample)
+        self._before = self._scores(sample, pool)
 
-    def __call__(self, shrunk: Ragged) -> MeanError:
-        errors = np.abs(self._before - self._scores(shrunk))  # (documents, probes)
+    def __call__(self, shrunk: Ragged, pool: Workers) -> Errors:
+        errors = np.abs(self._before - self._scores(shrunk, pool))  # (documents, probes)
         unit = float(errors.max()) or 1.0  # squares of large errors would overflow
         by_document, by_probe = (np.mean(errors / unit, axis, np.float64) for axis in (1, 0))
         variance = self._unsampled * by_document.var() / errors.shape[0]
         variance += by_probe.var() / errors.shape[1]
-        return MeanError(float(by_probe.mean() * unit), float(np.sqrt(variance) * unit))
+        mean = MeanError(float(by_probe.mean() * unit), float(np.sqrt(variance) * unit))
+        means = np.asarray(by_document * unit)
+        return Errors(mean, _tail(means), _tail(errors), means)
 
-    def _scores(self, documents: Ragged) -> np.ndarray:
+    def _scores(self, documents: Ragged, pool: Workers) -> np.ndarray:
+        documents = Ragged(documents.values, documents.lengths)
         pieces = (documents[span] for span in spans(documents.lengths, 1024))
-        parts = self._pool.map(lambda piece: self._scorer(piece.values, piece.lengths), pieces)
-        scores = np.concatenate(list(parts))
-        return np.maximum(scores, 0) if self._relu else scores
+        return np.concatenate(list(pool.map(self._probes, pieces)))
+
+
+class ErrorCap:
+    """A bound on each document's own Mean Error, with room for the luck of the probes."""
+
+    def __init__(self, bound: float, like: np.ndarray, seed: int, relu: bool) -> None:
+        self.bound = bound
+        self._probes = _Probes(_CAP_PROBES, like, [seed, _CAP], relu)
+
+    def judge(self, documents: Ragged) -> Callable[[Ragged], np.ndarray]:
+        """A function that tells which of these documents, once shrunk, are beyond the bound."""
+        before = self._probes(documents)
+
+        def exceeds(shrunk: Ragged) -> np.ndarray:
+            errors = np.abs(before - self._probes(shrunk), dtype=np.float64)
+            with np.errstate(over="ignore"):
+                return errors.mean(1) + 3 * errors.std(1) / np.sqrt(_CAP_PROBES) > self.bound
+
+        return exceeds
+
+
+def _tail(errors: np.ndarray) -> Tail:
+    return Tail(float(np.quantile(errors, 0.99)), float(errors.max()))

@@ -9,10 +9,12 @@ import numpy as np
 from voroprune import progress
 from voroprune.collection import Collection, Source, checked_batches
 from voroprune.errors import InputError
+from voroprune.files import gathered
 from voroprune.inputs import Documents, opened
 from voroprune.kernels import kernel
 from voroprune.kernels.maxsim import Scorer
 from voroprune.parallel import workers
+from voroprune.stores.base import DOCUMENT_ID
 
 _CACHED_VALUES = 1 << 16  # of documents, so that they stay in cache while all queries pass
 _SCORES_AT_ONCE = 1 << 21
@@ -22,12 +24,14 @@ class Hits(NamedTuple):
     """The result of searching a collection.
 
     :param top: (queries, depth) document numbers, best first; -1 where there are too few.
+    :param names: what relevance labels call each document, if not by its id.
     """
 
     top: np.ndarray
     ids: np.ndarray
     lengths: np.ndarray
     columns: tuple[str, ...] = ()
+    names: np.ndarray | None = None
 
     @property
     def vectors(self) -> int:
@@ -42,22 +46,32 @@ def maxsim(queries: Documents, docs: Documents, *, threads: int | None = None) -
 
 
 def read_queries(queries: Documents) -> Collection:
-    with opened(queries, "queries") as source:
-        return Collection.concatenate(checked_batches(source)).without_padding()
+    return gathered(queries, "queries").without_padding()
 
 
 def search(queries: Collection, source: Source, depth: int, threads: int | None = None) -> Hits:
     """Each query's best documents. Of equals the earlier wins, and empty ones are never found."""
     top = np.full((len(queries), depth), -1)
     top_scores = np.full(top.shape, -np.inf)
-    ids, lengths, done = [], [], 0
+    ids, lengths, names, done = [], [], [], 0
+    is_named = DOCUMENT_ID in getattr(source, "own_data", ())
     for batch, scores in _scored(queries, source, threads):
         scores[batch.lengths == 0] = -np.inf
         _admit(scores, done, top, top_scores)
         ids.append(batch.ids)
         lengths.append(batch.lengths)
+        names += [batch.columns[DOCUMENT_ID]] if is_named and batch.columns else []
         done += len(batch)
-    return Hits(top, np.concatenate(ids), np.concatenate(lengths), tuple(batch.columns))
+    hits = Hits(top, np.concatenate(ids), np.concatenate(lengths), tuple(batch.columns))
+    return hits._replace(names=np.concatenate(names)) if names else hits
+
+
+def require_width(name: str, docs: Collection, queries: Collection) -> None:
+    if docs.width != queries.width and docs.width and queries.width:
+        raise InputError(
+            f"{name}: the documents have width {docs.width} and the queries {queries.width}; "
+            "encode both with one model"
+        )
 
 
 def _scored(
@@ -65,11 +79,7 @@ def _scored(
 ) -> Iterator[tuple[Collection, np.ndarray]]:
     batches = progress.counted(checked_batches(source), "Searching")
     first = next(batches)
-    if first.width != queries.width and first.width and queries.width:
-        raise InputError(
-            f"{source.name}: the documents have width {first.width} and the queries "
-            f"{queries.width}; encode both with one model"
-        )
+    require_width(source.name, first, queries)
     dtype = np.result_type(first.vectors, queries.vectors, np.float32)
     scorer = Scorer(queries.vectors, queries.lengths, dtype)
     # With few queries, larger pieces keep the cost of handing them out small.

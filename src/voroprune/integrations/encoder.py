@@ -1,6 +1,7 @@
 """Texts to vectors, through sentence-transformers' late-interaction encoder."""
 
 import json
+import math
 import shutil
 from collections.abc import Iterator
 from itertools import islice
@@ -12,29 +13,39 @@ from xxhash import xxh3_128_hexdigest
 
 from voroprune import progress
 from voroprune.collection import Collection
-from voroprune.errors import InputError, require_whole
+from voroprune.errors import InputError, needing, require_whole
 from voroprune.files import read
-from voroprune.integrations.texts import read_texts, text_file
+from voroprune.inputs import as_array
 from voroprune.paths import PathLike, as_path
-from voroprune.stores import write_store
-from voroprune.stores.atomic import check_target
+from voroprune.stores import open_target, write_store
+from voroprune.texts import read_texts, text_file
+from voroprune.tokens import VOCABULARY
 
 DEFAULT_MODEL = "colbert-ir/colbertv2.0"
+MODEL = "model"
+"""The metadata that names the model."""
+
+_RECEIVED = "attention_received"
 _SHARD_TEXTS = 256
 
 
 class Encoder:
-    """A late-interaction model. `length` is where documents are cut, in tokens."""
+    """A late-interaction model.
 
-    def __init__(self, model: str = DEFAULT_MODEL, length: int | None = None) -> None:
-        try:
+    :param length: where documents are cut, in tokens; `query_length` is the same for queries.
+    :param attention: also record how much attention each token receives in the last layer.
+    """
+
+    def __init__(
+        self,
+        model: str = DEFAULT_MODEL,
+        length: int | None = None,
+        query_length: int | None = None,
+        attention: bool = False,
+    ) -> None:
+        with needing("encoding", "sentence-transformers>=6.3"):
             from sentence_transformers import MultiVectorEncoder
             from transformers import logging
-        except ImportError:
-            raise InputError(
-                "encoding needs sentence-transformers 6.3 or later; "
-                "run: pip install 'sentence-transformers>=6.3'"
-            ) from None
         # The backbone's loader would report ColBERT's projection, which loads apart, as stray.
         verbosity = logging.get_verbosity()
         logging.set_verbosity_error()
@@ -42,13 +53,31 @@ class Encoder:
             self._model = MultiVectorEncoder(model)
         except (OSError, ValueError) as error:
             reason = str(error).splitlines()[0]
-            raise InputError(f"the model {model!r} does not load ({reason}); check it") from None
+            raise InputError(
+                f"the model {model!r} does not load ({reason}); check --model"
+            ) from None
         finally:
             logging.set_verbosity(verbosity)
+        backbone = self._model[0]
+        limit = getattr(backbone.config, "max_position_embeddings", None)
         if length is not None:
-            limit = getattr(self._model[0].config, "max_position_embeddings", None)
             require_whole("length", length, 4, limit)
-            self._model[0].document_length = length
+            backbone.document_length = length
+        if query_length is not None and backbone.query_expansion:
+            require_whole("the index's query_maxlen", query_length, 4, limit)
+            backbone.query_length = None
+            backbone.query_expansion = backbone.query_expansion | {"length": query_length}
+        self._token_data = {"token_ids": "input_ids"} | (
+            {"attention": _RECEIVED} if attention else {}
+        )
+        if attention:
+            _record_attention(backbone)
+        texts = {number: text for text, number in backbone.tokenizer.get_vocab().items()}
+        vocabulary = [texts.get(number, "") for number in range(max(texts) + 1)]
+        self._metadata = {
+            MODEL: np.array(str(Path(model).resolve()) if Path(model).exists() else model),
+            VOCABULARY: np.array(json.dumps(vocabulary, ensure_ascii=False, separators=(",", ":"))),
+        }
 
     def __call__(
         self, ids: list[str], texts: list[str], as_queries: bool = False, batch_size: int = 16
@@ -61,9 +90,32 @@ class Encoder:
             return [output[name][output["attention_mask"].bool()].cpu() for output in outputs]
 
         vectors = [tensor.half().numpy() for tensor in scored("token_embeddings")]
-        token_ids = np.concatenate([tensor.int().numpy() for tensor in scored("input_ids")])
+        token_data = {
+            name: np.concatenate([as_array(tensor) for tensor in scored(feature)])
+            for name, feature in self._token_data.items()
+        }
+        token_data["token_ids"] = token_data["token_ids"].astype(np.int32)
         lengths = [len(document) for document in vectors]
-        return Collection(np.concatenate(vectors), lengths, ids, {"token_ids": token_ids})
+        return Collection(
+            np.concatenate(vectors), lengths, ids, token_data, metadata=self._metadata
+        )
+
+
+def _record_attention(backbone: Any) -> None:
+    """Add a feature: the mean over heads of what all of a text's tokens pay to each."""
+    network, latest = backbone.auto_model, {}
+    network.set_attn_implementation("eager")  # the fused kinds never form the weights
+    network.config.output_attentions = True
+
+    def note(_: Any, __: Any, output: Any) -> None:
+        latest["weights"] = output.attentions[-1]
+
+    def add(_: Any, __: Any, features: dict[str, Any]) -> None:
+        paid = latest.pop("weights").float().mean(1) * features["attention_mask"][:, :, None]
+        features[_RECEIVED] = paid.sum(1)
+
+    network.register_forward_hook(note)
+    backbone.register_forward_hook(add)
 
 
 def encode(
@@ -73,25 +125,31 @@ def encode(
     as_queries: bool = False,
     model: str = DEFAULT_MODEL,
     length: int | None = None,
+    attention: bool = False,
     batch_size: int = 16,
     overwrite: bool = False,
 ) -> None:
     """Encode a JSONL or TSV file, or a BEIR folder, into a collection with token ids.
 
+    :param attention: also store the weights that the method `attention` needs.
+
     Finished shards wait beside the target, so the same call continues an interrupted one.
     """
     path = text_file(as_path(texts, "texts"), as_queries)
-    check_target(target, overwrite, [path, model])
+    output = open_target(target)
+    if output.path is None:
+        raise InputError(f"{output.name}: encode to a local path, and convert that")
+    output.check(overwrite, [path, model])
     require_whole("batch_size", batch_size, 1)
     if as_queries and length is not None:
         raise InputError("length applies to documents, and the model sets that of queries; drop it")
     total = sum(1 for _ in read_texts(path))  # a bad line should not wait for hours of encoding
     if not total:
         raise InputError(f"{path}: there are no texts below its header; check the file")
-    encoder = Encoder(model, length)
-    real = as_path(target).resolve()
+    encoder = Encoder(model, length, attention=attention)
+    real = output.path.resolve()
     shards = real.with_name(f".{real.name}.encoding")
-    options = [model, _last_change(Path(model)), length, as_queries]
+    options = [model, _last_change(Path(model)), length, as_queries, attention]
 
     def batches() -> Iterator[Collection]:
         records = read_texts(path)
@@ -103,7 +161,7 @@ def encode(
                 write_store([encoder(ids, contents, as_queries, batch_size)], file)
             yield read(file)
 
-    write_store(progress.counted(batches(), "Encoding", total), target, overwrite=overwrite)
+    output.write(progress.counted(batches(), "Encoding", total), overwrite, math.inf)
     shutil.rmtree(shards)
 
 

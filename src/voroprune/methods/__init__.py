@@ -9,12 +9,26 @@ if TYPE_CHECKING:
     from voroprune.methods.base import Method
 
 DEFAULT = "refit"
-METHODS = {"refit": "refit.Refit", "voronoi": "voronoi.Voronoi", "ward": "ward.Ward"}
+METHODS = {
+    "refit": "refit.Refit",
+    "voronoi": "voronoi.Voronoi",
+    "ward": "ward.Ward",
+    "voronoi-static": "voronoi.Static",
+    "voronoi-beam": "beam.Beam",
+    "first-k": "heuristics.FirstK",
+    "random": "heuristics.Random",
+    "idf": "heuristics.Idf",
+    "stopwords": "heuristics.Stopwords",
+    "attention": "heuristics.Attention",
+    "norm": "heuristics.Norm",
+    "lp": "dominance.Dominance",
+}
+MAIN_METHODS = ("refit", "voronoi", "ward")
 NORMS = ("unit", "free", "folded")
 EFFORTS = ("fast", "normal", "high")
 
 
-def method_named(name: str) -> "type[Method]":
+def method_named(name: str, device: str = "cpu") -> "type[Method]":
     if name not in METHODS:
         raise InputError(f"there is no method {name!r}; choose from {', '.join(METHODS)}")
     module, _, attribute = METHODS[name].partition(".")

@@ -2,15 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from voroprune.collection import are_unit, row_norms
+from voroprune.errors import InputError
 from voroprune.kernels.rows import directions
 from voroprune.parallel import Workers
 from voroprune.ragged import Ragged
+
+_PIECE_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +29,8 @@ class Settings:
     step_size: int = 1
     norms: str | None = None
     effort: str | None = None
+    beam_width: int | None = None
+    stopwords: list[str] | None = None
 
 
 class Corpus(NamedTuple):
@@ -33,15 +39,21 @@ class Corpus(NamedTuple):
     :param sample: non-empty documents without padding, chosen and ordered by their content.
     :param longest: the most vectors in one document.
     :param is_unit: whether every vector has length 1.
+    :param metric: how the store that gets the result scores, if that is known.
+    :param frequencies: for a method that needs token ids: each id, and how many documents have it.
     """
 
     sample: Ragged
     longest: int
     is_unit: bool
+    metric: str | None = None
+    frequencies: np.ndarray = np.empty((2, 0), np.int64)
+    vocabulary: Mapping[int, str] | None = None
 
     def norms(self, settings: Settings) -> str:
-        """Unit vectors stay so unless told otherwise, since their store may normalise them."""
-        return settings.norms or ("unit" if self.is_unit else "free")
+        """Unit vectors stay so if their store is unknown, since it may normalise them."""
+        is_unit = self.metric == "cosine" or (self.is_unit and self.metric != "dot")
+        return settings.norms or ("unit" if is_unit else "free")
 
     @property
     def width(self) -> int:
@@ -91,6 +103,12 @@ class Method(ABC):
     options: ClassVar[tuple[str, ...]] = ()
     """The settings that apply, besides `seed` and `protect`."""
 
+    needs: ClassVar[tuple[str, ...]] = ()
+    """The token data that `rank` gets after the document."""
+
+    own_cut: ClassVar[float | None] = None
+    """With no budget, removals that cost less than this are made."""
+
     merges: ClassVar[bool] = False
 
     def __init__(
@@ -98,17 +116,42 @@ class Method(ABC):
     ) -> None:
         self.settings = settings
         self.learned = dict(learned)
+        self.calibration: tuple[float, ...] = ()
 
     @classmethod
     def learn(cls, settings: Settings, corpus: Corpus, pool: Workers) -> dict[str, np.ndarray]:
         """What a profile must record, for later documents to be treated alike."""
         return {}
 
+    @classmethod
+    def is_sound(cls, settings: Settings, learned: Mapping[str, np.ndarray], width: int) -> bool:
+        """Whether arrays from a file are such as `learn` gives. Kernels check no index."""
+        return True
+
     @abstractmethod
-    def rank(self, document: np.ndarray) -> Plan: ...
+    def rank(self, document: np.ndarray, *token_data: np.ndarray) -> Plan: ...
+
+    def rank_all(self, documents: Ragged, *token_data: Ragged) -> list[Plan]:
+        return [self.rank(*parts) for parts in zip(documents, *token_data, strict=True)]
+
+    def reduce_all(self, examples: Sequence[Example]) -> list[Reduction]:
+        return [self.reduce(*example) for example in examples]
+
+    def piece_rows(self, fair_share: int) -> int:
+        """How many vectors a worker should take at once."""
+        probes = self.settings.probes
+        slowness = 1 + (len(probes) if isinstance(probes, np.ndarray) else probes or 0) // 20_000
+        return min(1 + _PIECE_ROWS // slowness, fair_share)
+
+    def calibrated(self, examples: Sequence[Example], pool: Workers) -> Self:
+        """A copy that has learned what `calibrate` finds."""
+        method, found = copy(self), self.calibrate(examples, pool)
+        method.learned = self.learned | {name: np.array(value) for name, value in found.items()}
+        method.calibration = tuple(map(float, found.values()))
+        return method
 
     def calibrate(self, examples: Sequence[Example], pool: Workers) -> dict[str, float]:
-        """What depends on the budget. It is added to `learned` before `reduce` is called."""
+        """What depends on the budget. `reduce` finds it in `learned`."""
         return {}
 
     def reduce(self, document: np.ndarray, plan: Plan, count: int) -> Reduction:
@@ -121,6 +164,18 @@ class Method(ABC):
     def notes(self, examples: Sequence[Example]) -> list[str]:
         """What the report should tell the user about this run."""
         return []
+
+
+def require_short(corpus: Corpus, limit: int, settings: Settings) -> None:
+    if corpus.longest > limit:
+        raise InputError(
+            f"the method {settings.method!r} takes documents of up to {limit:,} vectors, and one "
+            f"has {corpus.longest:,}; split it, or choose another method"
+        )
+
+
+def is_array(array: np.ndarray, shape: tuple[int, ...], *dtypes: type) -> bool:
+    return array.shape == shape and array.dtype in dtypes and bool(np.isfinite(array).all())
 
 
 def at_unit_length(rows: np.ndarray) -> np.ndarray:

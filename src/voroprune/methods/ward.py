@@ -1,10 +1,20 @@
 """Token pooling at its strongest: Ward's clustering, one corpus-wide cut, no shortened means."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from voroprune.errors import InputError
 from voroprune.kernels.rows import directions, scaled_down
-from voroprune.methods.base import Corpus, Method, Plan, Reduction, Settings, at_unit_length
+from voroprune.methods.base import (
+    Corpus,
+    Method,
+    Plan,
+    Reduction,
+    Settings,
+    at_unit_length,
+    is_array,
+)
 from voroprune.methods.merging import merge_plan, merged
 from voroprune.parallel import Workers
 
@@ -19,7 +29,11 @@ class Ward(Method):
             raise InputError("norms 'folded' applies to the method 'refit' only; choose another")
         return {"is_unit": np.array(corpus.norms(settings) == "unit")}
 
-    def rank(self, document: np.ndarray) -> Plan:
+    @classmethod
+    def is_sound(cls, settings: Settings, learned: Mapping[str, np.ndarray], width: int) -> bool:
+        return is_array(learned["is_unit"], (), np.bool_)
+
+    def rank(self, document: np.ndarray, *token_data: np.ndarray) -> Plan:
         return merge_plan(directions(document), self.settings.protect, _distances)
 
     def reduce(self, document: np.ndarray, plan: Plan, count: int) -> Reduction:

@@ -3,6 +3,7 @@
 from voroprune.pipeline.api import rank, shrink
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.ranking import Ranking
-from voroprune.pipeline.result import Report, Shrunk
+from voroprune.pipeline.report import Report
+from voroprune.pipeline.result import Shrunk
 
 __all__ = ["Profile", "Ranking", "Report", "Shrunk", "rank", "shrink"]

@@ -1,27 +1,39 @@
 """`shrink` and `rank`: the pipeline as users call it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from voroprune.budget import Budget
-from voroprune.collection import Collection
 from voroprune.errors import InputError
-from voroprune.inputs import Documents, opened
+from voroprune.evaluation.qrels import Qrels
+from voroprune.evaluation.questions import Questions
+from voroprune.inputs import Documents, opened, store_of
+from voroprune.methods import method_named
 from voroprune.methods.base import Settings
-from voroprune.parallel import workers
-from voroprune.paths import PathLike, as_path
+from voroprune.paths import PathLike
+from voroprune.pipeline.engine import started
+from voroprune.pipeline.goals.quality import GOALS, require_queries
+from voroprune.pipeline.job import Job
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.ranking import Ranking
 from voroprune.pipeline.result import Shrunk
 from voroprune.pipeline.run import Run
-from voroprune.pipeline.settings import checked_settings, read_probes, require_agreement
-from voroprune.stores import disk_bytes, write_store
+from voroprune.pipeline.settings import (
+    checked_settings,
+    read_probes,
+    read_stopwords,
+    require_agreement,
+)
+from voroprune.sizes import parsed_size
+from voroprune.stores import float_form, open_target
+from voroprune.stores.address import local_path
 from voroprune.stores.atomic import check_target
+from voroprune.stores.base import Target
 
 
 def shrink(
@@ -30,11 +42,18 @@ def shrink(
     *,
     keep: float | None = None,
     max_error: float | None = None,
+    size: int | str | None = None,
+    min_overlap: float | None = None,
+    min_ndcg: float | None = None,
     profile: Profile | PathLike | None = None,
     per_doc: bool = False,
     min_per_doc: int = 1,
     max_per_doc: int | None = None,
+    max_doc_error: float | None = None,
     protect: int = 0,
+    queries: Documents | None = None,
+    qrels: Qrels | None = None,
+    model: str | None = None,
     method: str | None = None,
     norms: str | None = None,
     effort: str | None = None,
@@ -42,72 +61,118 @@ def shrink(
     seed: int = 0,
     relu: bool = False,
     step_size: int = 1,
+    beam_width: int | None = None,
+    stopwords: PathLike | Sequence[str] | None = None,
+    vocabulary: PathLike | None = None,
     ranking: Ranking | PathLike | None = None,
     save_profile: PathLike | None = None,
+    dtype: DTypeLike | None = None,
+    nbits: int | None = None,
     mask: Iterable[Any] | None = None,
-    ids: ArrayLike | None = None,
+    ids: ArrayLike | PathLike | None = None,
     overwrite: bool = False,
     threads: int | None = None,
-) -> Shrunk:
+    device: str = "cpu",
+    engine: str = "local",
+    address: str | None = None,
+    work_dir: PathLike | None = None,
+    dry_run: bool = False,
+) -> Any:
     """Give each document fewer vectors, under one budget for the whole collection.
 
-    :param docs: a path, a Collection, a padded 3-D batch, or a list, dict or iterator of (m, d)
-        arrays or tensors. All-zero rows are padding.
+    Returns a `Collection` with a `report` and a `profile`; or for a `dry_run`, only estimates.
+
+    :param docs: a path or a URL, a Collection, a padded 3-D batch, or a list, dict or iterator of
+        (m, d) arrays or tensors. All-zero rows are padding.
     :param target: where to write the result, a batch at a time.
     :param keep: the share of vectors to keep; of each document if `per_doc`, else of all.
     :param max_error: keep as few vectors as hold Mean Error within this bound.
+    :param size: keep as many as fit into this many bytes of `target`, such as "2GB".
+    :param min_overlap: keep as few as give this top-10 overlap on `queries`, with confidence.
+    :param min_ndcg: the same, for this share of the full collection's nDCG@10 under `qrels`.
     :param profile: repeat an earlier run's method, settings and cut.
+    :param max_doc_error: a bound on each document's own Mean Error.
     :param protect: leading tokens of each document that stay as they are.
-    :param method: `refit` (the default), `voronoi` or `ward`.
+    :param queries: as in `evaluate`, like `qrels` and `model`.
+    :param method: `refit` (the default), `voronoi`, `ward`, or one of the paper's baselines.
     :param norms: the lengths of merged vectors: `unit`, `free` or `folded`.
     :param effort: for `refit`: `fast`, `normal` (the default) or `high`.
     :param probes: for `voronoi`, a count or an (n, d) array; for `refit`, a log of query vectors.
     :param relu: for `voronoi`, count a negative score as 0.
     :param step_size: for `voronoi`, the tokens removed before cells are redrawn.
+    :param vocabulary: the model's vocab.txt or tokenizer.json, if `docs` has only token ids.
     :param ranking: the result of `rank` on these documents, so that they are not ranked again.
+    :param dtype: the float type of the result; `nbits` is the bits a dimension in a PLAID target.
     :param mask: for each document, true or 1 where a row is a token.
+    :param ids: those of a list's documents; for a path, what `qrels` calls its documents.
     :param overwrite: replace `target` and `save_profile` if they exist.
+    :param engine: `local`, or `ray`, which joins the cluster at `address` or else starts one.
+    :param work_dir: where checkpoints go. The default is beside the target.
     """
-    inputs = [docs, ranking, profile, probes]
-    for output, other in ((target, save_profile), (save_profile, target)):
-        if output is not None:
-            check_target(output, overwrite, [*inputs, other])
+    store = store_of(docs)
+    inputs = [local_path(given) for given in (docs, ranking, profile, probes, queries, qrels, ids)]
+    output = None if target is None else open_target(target, store, dtype=dtype, nbits=nbits)
+    if output:
+        output.check(overwrite, [*inputs, save_profile])
+    elif size is not None or nbits is not None:
+        raise InputError(f"{'nbits' if size is None else 'size'} describes a target; give one")
+    if save_profile is not None:
+        check_target(save_profile, overwrite, [*inputs, output and output.path])
     if isinstance(ranking, str | os.PathLike):
         ranking = Ranking.load(ranking)
     if isinstance(profile, str | os.PathLike):
         profile = Profile.load(profile)
+    options = read_probes(probes), seed, protect, relu, step_size, norms, effort
+    limits = per_doc, min_per_doc, max_per_doc, None if size is None else parsed_size(size)
     settings, budget = _settled(
-        Settings(method, read_probes(probes), seed, protect, relu, step_size, norms, effort),
-        Budget(keep, max_error, per_doc, min_per_doc, max_per_doc),
+        Settings(method, *options, beam_width, read_stopwords(stopwords)),
+        Budget(keep, max_error, *limits, min_overlap, min_ndcg, max_doc_error),
         ranking,
         profile,
     )
-    with opened(docs, mask=mask, ids=ids) as source, workers(threads) as pool:
-        run = Run(source, settings, pool, profile)
-        plans = None if ranking is None else ranking.plans(run.survey, source.name)
-        is_stale = ranking is not None and ranking.settings.protect != settings.protect
-        if plans is None or is_stale:
-            plans = run.plans()
-        profile, counts = run.decide(plans, budget)
-        batches = run.reduced(plans, counts, budget)
-        content: Collection | Path
-        if target is None:
-            content = Collection.concatenate(batches)
-        else:
-            folder_format = getattr(source, "format", "npy")
-            write_store(batches, target, folder_format=folder_format, overwrite=overwrite)
-            content = as_path(target).absolute()
+    _require_storable(settings, profile, output)
+    seeks_quality = not profile and any(goal in GOALS for goal in budget.goals)
+    if seeks_quality and queries is None:
+        raise InputError(f"{budget.goals[0]} is measured on queries; give some")
+    if not seeks_quality and not (queries is qrels is model is None):
+        raise InputError("queries serve min_overlap and min_ndcg only; afterwards, use evaluate")
+    names, ids = (ids, None) if store and seeks_quality else (None, ids)
+    is_stale = ranking is not None and ranking.settings.protect != settings.protect
+
+    given = output.reading(store) if output and store else store or docs
+    with opened(given, mask=mask, ids=ids) as source:  # type: ignore[arg-type]
+        questions = None
+        if queries is not None:
+            questions = Questions.read(queries, qrels, source, model, names)  # type: ignore[arg-type]
+            require_queries(budget, questions)
+        place = () if dry_run else (engine, address, work_dir)
+        with started(source, None if dry_run else output, threads, *place) as running:
+            start = partial(
+                Run,
+                settings=settings,
+                engine=running,
+                profile=profile,
+                form=output.form if output else float_form(dtype),
+                metric=(output and output.metric) or (store and store.metric) or None,
+                vocabulary=vocabulary,
+                device=device,
+            )
+            if dry_run:
+                from voroprune.pipeline.forecast import forecast
+
+                return forecast(source, start, running, budget, output, profile)
+            saved = None if is_stale else ranking
+            small: Shrunk = Job(
+                start(source), budget, output, overwrite, profile, saved, questions
+            ).done()
     if save_profile is not None:
-        profile.save(save_profile, overwrite=overwrite)
-    report = run.report(plans, counts, budget)
-    report.disk_bytes_before = disk_bytes(docs) if isinstance(docs, str | os.PathLike) else None
-    report.disk_bytes_after = None if target is None else disk_bytes(target)
+        small.profile.save(save_profile, overwrite=overwrite)
     if is_stale:
-        report.remarks.append(
+        small.report.remarks.append(
             "Protected tokens change the cells, so the documents were ranked again; "
             f"a ranking made with protect {protect} saves that time."
         )
-    return Shrunk(content, report, profile)
+    return small
 
 
 def rank(
@@ -120,6 +185,7 @@ def rank(
     step_size: int = 1,
     mask: Iterable[Any] | None = None,
     threads: int | None = None,
+    device: str = "cpu",
 ) -> Ranking:
     """The Voronoi order of every document, for `shrink` to cut at any budget.
 
@@ -127,8 +193,8 @@ def rank(
     """
     settings = Settings("voronoi", read_probes(probes), seed, protect, relu, step_size)
     settings = checked_settings(settings)
-    with opened(docs, mask=mask) as source, workers(threads) as pool:
-        return Run(source, settings, pool).ranking()
+    with opened(docs, mask=mask) as source, started(source, threads=threads) as engine:
+        return Run(source, settings, engine, device=device).ranking()
 
 
 def _settled(
@@ -136,8 +202,8 @@ def _settled(
 ) -> tuple[Settings, Budget]:
     """The options of the run: those of a profile or a ranking, which the given must not oppose."""
     if profile is not None:
-        if ranking is not None or budget.keep is not None or budget.max_error is not None:
-            raise InputError("a profile is a budget and a method; drop keep, max_error and ranking")
+        if extra := [*budget.goals, *["ranking"] * (ranking is not None)]:
+            raise InputError(f"a profile is a budget and a method; drop {extra[0]} or the profile")
         require_agreement(settings, profile.settings, "profile")
         require_agreement(budget, profile.budget, "profile")
         return profile.settings, profile.budget
@@ -145,5 +211,14 @@ def _settled(
         require_agreement(replace(settings, protect=0), ranking.settings, "ranking")
         settings = replace(ranking.settings, protect=settings.protect or ranking.settings.protect)
     settings = checked_settings(settings)
-    budget.check(settings.protect)
+    budget.check(settings.protect, method_named(str(settings.method)).own_cut is not None)
     return settings, budget
+
+
+def _require_storable(settings: Settings, profile: Profile | None, target: Target | None) -> None:
+    norms = profile.learned.get("norms") if profile else settings.norms
+    if target and target.metric == "cosine" and str(norms) == "free":
+        raise InputError(
+            f"{target.name}: it normalises vectors, which would undo norms 'free'; "
+            "use 'unit' or 'folded'"
+        )

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from voroprune.budget import Budget, Cut
+from voroprune.errors import InputError
+from voroprune.methods import method_named
 from voroprune.methods.base import Settings
 from voroprune.paths import PathLike
 from voroprune.pipeline.settings import from_record, to_record
 from voroprune.stores.versioned import open_versioned, save_versioned
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,13 @@ class Profile:
     def load(path: PathLike) -> "Profile":
         with open_versioned(path, "profile", FORMAT) as (header, arrays):
             settings, budget = from_record(header["settings"], arrays), Budget(**header["budget"])
-            budget.check(settings.protect)
+            kind = method_named(str(settings.method))
+            budget.check(settings.protect, kind.own_cut is not None)
             cost, digest, ties = header["cut"]
             cut = Cut(float.fromhex(cost), int(digest), int(ties))
-            return Profile(settings, budget, cut, int(header["width"]), arrays)
+            width = int(header["width"])
+            if cut.cost != cut.cost or not 0 <= cut.digest < 1 << 64 or not 0 <= cut.ties < 1 << 32:
+                raise InputError("the profile's cut is damaged; make it again")
+            if not kind.is_sound(settings, arrays, width):
+                raise InputError("the profile's arrays are damaged; make it again")
+            return Profile(settings, budget, cut, width, arrays)

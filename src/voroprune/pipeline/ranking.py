@@ -5,15 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from voroprune.errors import InputError
+from voroprune.kernels import kernel
 from voroprune.methods.base import Settings
 from voroprune.paths import PathLike
-from voroprune.pipeline.passes import Plans
+from voroprune.pipeline.plans import Plans
 from voroprune.pipeline.settings import from_record, to_record
-from voroprune.pipeline.survey import Survey
+from voroprune.pipeline.survey import MAX_LENGTH, Survey
 from voroprune.ragged import Ragged
 from voroprune.stores.versioned import open_versioned, save_versioned
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,16 +57,20 @@ class Ranking:
                 and arrays["digests"].shape == lengths.shape
                 and order.dtype.kind == lengths.dtype.kind == "i"
                 and errors.dtype in (np.float32, np.float64)
-                and (errors >= 0).all()
+                and order.ndim == lengths.ndim == 1
+                and 0 <= lengths.min(initial=0) <= lengths.max(initial=0) <= MAX_LENGTH
+                and _is_sound(order, errors, lengths)
             ):
                 raise InputError("the ranking is damaged; make it again")
             settings = from_record(header["settings"], arrays)
+            if settings.method != "voronoi":
+                raise InputError("the ranking is damaged; make it again")
             return Ranking(
                 Ragged(order, lengths), Ragged(errors, lengths), arrays["digests"], settings
             )
 
-    def plans(self, survey: Survey, name: str) -> Plans:
-        """The plans for the surveyed collection, which must be the one that was ranked."""
+    def fill(self, plans: Plans, survey: Survey, name: str) -> None:
+        """Plan for the surveyed collection, which must be the one that was ranked."""
         if not (
             np.array_equal(self.digests, survey.digests)
             and np.array_equal(self.order.lengths, survey.lengths)
@@ -74,7 +79,23 @@ class Ranking:
                 f"{name}: the ranking was made for another collection, or another order of its "
                 "documents; rank this one"
             )
-        order = Ragged(np.empty(len(self.order.values), np.int16), survey.lengths)
-        for positions, rows in zip(self.order, order, strict=True):
+        for positions, rows in zip(self.order, plans.order, strict=True):
             rows[positions.argsort()] = np.arange(len(rows))  # a method counts no padding
-        return Plans(order, self.errors)
+        plans.costs.values[:] = self.errors.values
+
+
+@kernel
+def _is_sound(order: np.ndarray, errors: np.ndarray, lengths: np.ndarray) -> bool:
+    """Whether each document's positions are distinct, and its errors rise from 0 to infinity."""
+    stop = 0
+    for length in lengths:
+        start, stop, error = stop, stop + length, 0.0
+        seen = set()
+        for step in range(start, stop):
+            if order[step] < 0 or order[step] in seen or not errors[step] >= error:
+                return False
+            seen.add(order[step])
+            error = errors[step]
+        if length and error < np.inf:
+            return False
+    return True

@@ -1,153 +1,160 @@
-"""One run of the pipeline, from a source and checked options to shrunk batches and a report."""
+"""One method on one source: what it learned, its plans, and the passes that use them."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from voroprune import progress
-from voroprune.budget import Budget, Cut, Removals, share_of
-from voroprune.collection import POSITIONS, Collection, Source
+from voroprune.collection import Collection, Source
 from voroprune.errors import InputError
 from voroprune.methods import method_named
-from voroprune.methods.base import Settings
-from voroprune.parallel import Workers
-from voroprune.pipeline.error_bound import cut_within, mean_error
-from voroprune.pipeline.passes import (
-    Piece,
-    Plans,
-    Reducer,
-    calibrate,
-    each_piece,
-    examples,
-    rank_piece,
-)
+from voroprune.methods.base import Corpus, Example, Settings
+from voroprune.paths import PathLike
+from voroprune.pipeline.engine import Engine
+from voroprune.pipeline.pieces import OnPieces, Piece
+from voroprune.pipeline.plans import Plans, plan_types, rank_piece, rank_positions
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.ranking import Ranking
-from voroprune.pipeline.result import Report
-from voroprune.pipeline.survey import survey
-from voroprune.ragged import Ragged
+from voroprune.pipeline.reducer import Memo, Reducer
+from voroprune.pipeline.steps import Step, changed
+from voroprune.pipeline.survey import Survey, identity, survey
+from voroprune.ragged import spans
+from voroprune.stores.base import Form, Store, shards_of
+from voroprune.tokens import vocabulary_of
+
+_EXAMPLES, _EXAMPLE_ROWS = 64, 4096
 
 
 class Run:
-    """A surveyed source, and the method that has learned from it or from a profile."""
+    """:param form: how the result will be stored.
+    :param metric: how it will be scored there, if that is known.
+    :param outline: an earlier run's survey of this source, for a method that needs no token data.
+    """
 
     def __init__(
-        self, source: Source, settings: Settings, pool: Workers, profile: Profile | None = None
+        self,
+        source: Source,
+        settings: Settings,
+        engine: Engine,
+        profile: Profile | None = None,
+        form: Form | None = None,
+        metric: str | None = None,
+        vocabulary: PathLike | None = None,
+        outline: Survey | None = None,
+        device: str = "cpu",
     ) -> None:
-        self._source = source
-        self._pool = pool
-        self._profile = profile
-        self.survey = survey(source, pool)
-        corpus = self.survey.corpus
+        self.source, self.engine, self.form = source, engine, form or Form()
+        kind = method_named(str(settings.method), device)
+        self.survey = seen = (
+            outline if outline and not kind.needs else survey(source, engine, kind.needs)
+        )
+        longest = int(seen.lengths.max(initial=0))
+        texts = vocabulary_of(seen.sample, vocabulary) if "token_ids" in kind.needs else None
+        metric = metric or getattr(source, "metric", None)
+        corpus = Corpus(seen.sample, longest, seen.is_unit, metric, seen.frequencies, texts)
         if isinstance(settings.probes, np.ndarray):
             self._require_width(settings.probes.shape[1], "the probes")
         if profile:
             self._require_width(profile.width, "the profile")
-        kind = method_named(str(settings.method))
-        learned = profile.learned if profile else kind.learn(settings, corpus, pool)
-        self._method = kind(settings, learned, corpus)
-        self._shrunk_sample: dict[int, np.ndarray] = {}
+        learned = profile.learned if profile else kind.learn(settings, corpus, engine.pool)
+        self.method = kind(settings, learned, corpus)
+        self._is_calibrated = profile is not None
+        self.plan_types = plan_types(self.method, seen.sample.vectors.dtype)
 
-    def plans(self) -> Plans:
-        return self._ranked(partial(rank_piece, self._method))
+    def plans(self, numbers: np.ndarray | None = None, ranking: Ranking | None = None) -> Plans:
+        """Of all documents; or of those with these rising numbers, while the rest seem empty."""
+        lengths = self.survey.lengths
+        if numbers is not None:
+            lengths = np.zeros_like(lengths)
+            lengths[numbers] = self.survey.lengths[numbers]
+        plans = Plans.blank(self.engine, lengths, self.plan_types)
+        if ranking is not None:
+            ranking.fill(plans, self.survey, self.source.name)
+            return plans
+        work = partial(rank_piece, self.method)
+        return plans.fill(self.each("rank", "Ranking", work, numbers, self._rank_key))
+
+    def unranked(self) -> Plans:
+        """Stand-ins, for a budget that removes nothing."""
+        return Plans.blank(self.engine, self.survey.lengths, self.plan_types)
 
     def ranking(self) -> Ranking:
-        def ranked(piece: Piece) -> Plans:
-            plans, tokens = rank_piece(self._method, piece), piece.tokens
-            rows = plans.order.values + np.repeat(tokens.offsets[:-1], tokens.lengths)
-            return Plans(Ragged(tokens.token_data[POSITIONS][rows], tokens.lengths), plans.costs)
+        types = self.plan_types | {"order": np.dtype(np.int32)}
+        parts = self.each("rank", "Ranking", partial(rank_positions, self.method))
+        plans = Plans.blank(self.engine, self.survey.lengths, types).fill(parts)
+        return Ranking(plans.order, plans.costs, self.survey.digests, self.method.settings)
 
-        plans = self._ranked(ranked)
-        return Ranking(plans.order, plans.costs, self.survey.digests, self._method.settings)
+    def reducer(
+        self, plans: Plans, counts: np.ndarray, memo: Memo | None = None, is_copy: bool = False
+    ) -> Reducer:
+        """With the method and the form adjusted to these counts, on a few sampled documents."""
+        method, piece = self.method, self.example_piece
+        if not self._is_calibrated:
+            examples = [] if is_copy else self.examples(plans, counts)
+            method = method.calibrated(examples, self.engine.pool)
+        plain = Reducer(method, plans, counts, Form(), is_copy)
+        form = self.form.fitted(lambda: plain.unstored(piece, counts[piece.numbers]), piece.tokens)
+        return Reducer(method, plans, counts, form, is_copy, memo=memo)
 
-    def decide(self, plans: Plans, budget: Budget) -> tuple[Profile, np.ndarray]:
-        """The profile of this run, and how many vectors each document keeps."""
-        settings = self._method.settings
-        removals = Removals(plans.costs, self.survey.digests, budget, settings.protect)
-        if self._profile:
-            return self._profile, removals.counts(self._profile.cut)
-        cut = Cut()
-        if budget.max_error is not None:
-            cut = cut_within(
-                budget.max_error, removals, self._method, plans, self.survey, self._pool
-            )
-        elif budget.keep is not None:
-            cut = removals.cut_for(int(share_of(self.survey.lengths.sum(), budget.keep)))
-        counts = removals.counts(cut)
-        calibrate(self._method, self.survey, plans, counts, self._pool)
-        return Profile(
-            settings, budget, cut, self.survey.corpus.width, self._method.learned
-        ), counts
+    def reduced(self, reducer: Reducer, numbers: np.ndarray | None = None) -> Iterator[Collection]:
+        key = [self.reducer_key(reducer), reducer.counts, identity(self.source)]
+        return self.each("reduce", "Shrinking", reducer, numbers, key, reducer.form)
 
-    def reduced(self, plans: Plans, counts: np.ndarray, budget: Budget) -> Iterator[Collection]:
-        reducer = Reducer(self._method, plans, counts, budget.keeps_all)
-        sampled = np.sort(self.survey.sampled)
+    def reducer_key(self, reducer: Reducer) -> object:
+        cap = reducer.cap and reducer.cap.bound
+        return [self._rank_key, reducer.method.calibration, reducer.form, reducer.is_copy, cap]
 
-        def reduce(piece: Piece) -> Collection:
-            small = reducer.piece(piece)
-            start, stop = np.searchsorted(sampled, [piece.first, piece.first + len(small)])
-            for number in sampled[start:stop].tolist():
-                self._shrunk_sample[number] = small[number - piece.first].copy()
-            return small
-
-        batches = each_piece(reduce, self._source, self.survey, self._pool)
-        return progress.counted(batches, "Shrinking", len(counts))
-
-    def report(self, plans: Plans, counts: np.ndarray, budget: Budget) -> Report:
-        """For use once `reduced` has run to its end."""
-        settings = self._method.settings
-        before, after = int(self.survey.lengths.sum()), int(counts.sum())
-        row_bytes = self.survey.corpus.width * self.survey.dtype.itemsize
-        advise = partial(self._method.notes, examples(self.survey, plans, counts))
-        report = Report(
-            method=str(settings.method),
-            documents=len(counts),
-            vectors_before=before,
-            vectors_after=after,
-            bytes_before=before * row_bytes,
-            bytes_after=after * row_bytes,
-            disk_bytes_before=None,
-            disk_bytes_after=None,
-            budget_met=True,
-            remarks=[],
-            _advise=advise if after < before else list,
-            _measure=partial(
-                mean_error, self.survey, self._shrunk_sample, settings, self._pool.threads
-            ),
+    def shrunk_sample(self, reducer: Reducer) -> Collection:
+        sample, sampled = self.survey.sample, self.survey.sampled
+        parts = spans(sample.lengths, self._piece_rows(len(sample.vectors)))
+        return Collection.concatenate(
+            self.engine.pool.map(lambda span: reducer(Piece.of(sample[span], sampled[span])), parts)
         )
-        if not self._profile and (reason := self._missed(budget, counts, report)):
-            report.budget_met = False
-            report.remarks.append(f"The budget was missed: {reason}.")
-        filtered, copied = self.survey.side_data
-        lists = {"Cut along with the vectors": filtered, "Copied unchanged": copied}
-        report.remarks += [f"{what}: {str(names)[1:-1]}." for what, names in lists.items() if names]
-        return report
 
-    def _ranked(self, work: Callable[[Piece], Plans]) -> Plans:
-        probes = self._method.settings.probes
-        slowness = 1 + (len(probes) if isinstance(probes, np.ndarray) else probes or 0) // 20_000
-        parts = each_piece(work, self._source, self.survey, self._pool, slowness)
-        return Plans.joined(list(progress.counted(parts, "Ranking", len(self.survey.lengths))))
+    def examples(self, plans: Plans, counts: np.ndarray) -> list[Example]:
+        piece = self.example_piece
+        pairs = zip(piece.documents, piece.numbers.tolist(), strict=True)
+        return [Example(document, plans[number], int(counts[number])) for document, number in pairs]
 
-    def _missed(self, budget: Budget, counts: np.ndarray, report: Report) -> str | None:
-        if budget.max_error is not None and report.mean_error > budget.max_error:
-            cause = "max_per_doc" if budget.max_per_doc else "changing the norms"
-            return f"{cause} alone takes Mean Error past the bound"
-        if budget.keep is None:
-            return None
-        lengths = self.survey.lengths
-        asked = share_of(lengths if budget.per_doc else lengths.sum(), budget.keep).sum()
-        floor = max(budget.min_per_doc, self._method.settings.protect)
-        if counts.sum() > asked:
-            return f"it allows {asked:,} vectors, but each document keeps at least {floor:,}"
-        if (allowed := budget.limits(lengths, 0)[1].sum()) < asked:
-            return f"it asks for {asked:,} vectors, but max_per_doc leaves only {allowed:,}"
-        return None
+    @cached_property
+    def example_piece(self) -> Piece:
+        first = next(spans(self.survey.sample.lengths[:_EXAMPLES], _EXAMPLE_ROWS))
+        return Piece.of(self.survey.sample[first], self.survey.sampled[first])
+
+    def each(
+        self,
+        name: str,
+        description: str,
+        work: Callable[[Piece], Any],
+        numbers: np.ndarray | None = None,
+        key: object = None,
+        form: Form | None = None,
+    ) -> Iterator[Any]:
+        """The joined results of `work` for each shard. Only a whole pass has checkpoints."""
+        seen, source = self.survey, self.source
+        lengths = seen.lengths if numbers is None else seen.lengths[numbers]
+        shards = seen.shards if numbers is None else shards_of(numbers, lengths * seen.sample.width)
+        work_checked = OnPieces(work, seen.digests, source.name)
+        rows, key = self._piece_rows(int(lengths.sum())), key if numbers is None else None
+        step = Step(name, source, shards, work_checked, rows, key, form or Form())
+        yield from self.engine.results(step, description)
+        if isinstance(source, Store) and source.stamp() != seen.stamp:
+            raise changed(source.name)
+
+    @property
+    def _rank_key(self) -> object:
+        side_data = identity(self.source) if self.method.needs else None
+        kind = type(self.method).__name__
+        return [self.survey.digests, kind, self.method.settings, self.method.learned, side_data]
+
+    def _piece_rows(self, total: int) -> int:
+        """Progress and Ctrl-C wait for the end of a piece, and a small job needs every worker."""
+        return self.method.piece_rows(1 + total // (4 * self.engine.pool.threads))
 
     def _require_width(self, width: int, owner: str) -> None:
-        if self.survey.corpus.longest and width != self.survey.corpus.width:
+        if len(sample := self.survey.sample) and width != sample.width:
             raise InputError(
-                f"{self._source.name}: its vectors have width {self.survey.corpus.width}, and "
-                f"those of {owner} {width}; both must come from one model"
+                f"{self.source.name}: its vectors have width {sample.width}, and those of {owner} "
+                f"{width}; both must come from one model"
             )

@@ -1,6 +1,7 @@
 """Checks the user's settings, and saves them with rankings and profiles."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from numbers import Number
 from pathlib import Path
@@ -14,10 +15,12 @@ from voroprune.files import read
 from voroprune.inputs import as_array
 from voroprune.methods import DEFAULT, EFFORTS, NORMS, method_named
 from voroprune.methods.base import Settings
-from voroprune.paths import as_path
+from voroprune.paths import PathLike, as_path
 from voroprune.stores.arrays import read_npy
+from voroprune.texts import read_words
 
 MAX_PROBES = 1 << 22
+MAX_BEAM_WIDTH = 1024
 
 Options = TypeVar("Options", Settings, Budget)
 
@@ -34,6 +37,8 @@ def checked_settings(settings: Settings) -> Settings:
     require_whole("seed", settings.seed, 0)
     require_whole("protect", settings.protect, 0)
     require_whole("step_size", settings.step_size, 1, 1 << 31)
+    if settings.beam_width is not None:
+        require_whole("beam_width", settings.beam_width, 1, MAX_BEAM_WIDTH)
     for option, choices in (("norms", NORMS), ("effort", EFFORTS)):
         if (value := getattr(settings, option)) not in (None, *choices):
             raise InputError(f"{option} must be one of {', '.join(choices)}, not {value!r}")
@@ -63,6 +68,12 @@ def read_probes(probes: Any) -> int | np.ndarray | None:
     return matrix if matrix.dtype.kind == "f" else matrix.astype(np.float64)
 
 
+def read_stopwords(words: PathLike | Sequence[str] | None) -> list[str] | None:
+    if isinstance(words, str | os.PathLike):
+        return read_words(as_path(words))
+    return None if words is None else sorted({str(word).lower() for word in words})
+
+
 def require_agreement(given: Options, recorded: Options, owner: str) -> None:
     """Refuse an option that a ranking or a profile has already settled in another way."""
     for option in _chosen(given):
@@ -78,8 +89,11 @@ def to_record(settings: Settings) -> tuple[dict[str, Any], dict[str, np.ndarray]
 
 
 def from_record(record: dict[str, Any], arrays: dict[str, np.ndarray]) -> Settings:
-    probes = read_probes(arrays.pop("probes", record["probes"]))
-    return checked_settings(replace(Settings(**record), probes=probes))
+    probes, words = arrays.pop("probes", record["probes"]), record.get("stopwords")
+    if isinstance(probes, str) or isinstance(words, str):  # which would be read as paths
+        raise InputError("its settings are damaged; make it again")
+    probes, words = read_probes(probes), read_stopwords(words)
+    return checked_settings(replace(Settings(**record), probes=probes, stopwords=words))
 
 
 def _chosen(options: Settings | Budget) -> list[str]:

@@ -1,24 +1,36 @@
 """The first pass: check every document, count and identify it, and draw a sample."""
 
-import heapq
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from voroprune import progress
-from voroprune.collection import TOKEN_DATA, Collection, Source, are_unit, checked_batches
+from voroprune.collection import (
+    TOKEN_DATA,
+    Collection,
+    Source,
+    are_unit,
+    require_distinct,
+    require_finite,
+)
 from voroprune.errors import InputError
 from voroprune.kernels.rows import widened
-from voroprune.methods.base import Corpus
-from voroprune.parallel import Workers
+from voroprune.pipeline.engine import Engine
+from voroprune.pipeline.steps import Arrays, Step, changed
 from voroprune.ragged import Ragged
+from voroprune.stores.base import Store, selected, shards_of
+from voroprune.tokens import frequencies_in, merged_frequencies
 
 MAX_LENGTH = 1 << 15
 """The most vectors in a document, so that a row's number fits 16 bits."""
 
 _SAMPLE_DOCUMENTS = 1024
-_SAMPLE_VALUES = 1 << 24
+SAMPLE_VALUES = 1 << 24
+_SOURCES = {
+    "token_ids": "'voroprune encode' stores them, or add that array yourself",
+    "attention": "'voroprune encode --attention' stores it, or add that array yourself",
+}
 
 
 @dataclass(frozen=True)
@@ -27,41 +39,70 @@ class Survey:
 
     :param lengths: each document's number of vectors, without padding.
     :param digests: a hash of each document's vectors.
-    :param sampled: the numbers of the documents in `corpus.sample`.
+    :param sample: the non-empty documents with the lowest digests, in that order, without padding
+        or columns. That is as good as random, and blind to the order of the collection.
+    :param sampled: their numbers.
     :param side_data: the names of arrays that were taken to be for each token, and of the rest.
+    :param stamp: of the source, before it was read.
     """
 
     lengths: np.ndarray
     digests: np.ndarray
+    sample: Collection
     sampled: np.ndarray
-    corpus: Corpus
+    shards: list[np.ndarray]
+    is_unit: bool
+    frequencies: np.ndarray
     side_data: tuple[list[str], list[str]]
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.corpus.sample.values.dtype
+    stamp: object
 
 
-def survey(source: Source, pool: Workers) -> Survey:
-    lengths, digests = [], []
-    sample = _Sample()
-    done, is_unit = 0, True
-    batches = progress.counted(checked_batches(source), "Checking")
-    for tokens, batch_digests, batch_is_unit in pool.map(_identified, batches):
-        if tokens.lengths.max(initial=0) > MAX_LENGTH:
-            raise InputError(
-                f"{source.name}: document {tokens.ids[tokens.lengths.argmax()].item()!r} has "
-                f"{tokens.lengths.max():,} vectors, and the limit is {MAX_LENGTH:,}; split it"
-            )
-        sample.offer(tokens, batch_digests, done)
-        lengths.append(tokens.lengths)
-        digests.append(batch_digests)
-        done, is_unit = done + len(tokens), is_unit and batch_is_unit
-    sampled, documents = sample.drawn(tokens.vectors[:0])
-    all_lengths = np.concatenate(lengths)
-    corpus = Corpus(documents, int(all_lengths.max(initial=0)), is_unit)
-    side_data = [name for name in tokens.token_data if name not in TOKEN_DATA], list(tokens.columns)
-    return Survey(all_lengths, np.concatenate(digests), sampled, corpus, side_data)
+def survey(source: Source, engine: Engine, needs: tuple[str, ...] = ()) -> Survey:
+    """:param needs: token data that every document must have."""
+    store = source if isinstance(source, Store) else None
+    shards, stamp = (store.shards(), store.stamp()) if store else (None, None)
+    work = partial(_outline, source.name, needs)
+    step = Step("survey", source, shards, work, key=[identity(source), needs])
+    parts, frequencies = [], np.empty((2, 0), np.int64)
+    for part in engine.results(step, "Checking"):
+        frequencies = merged_frequencies(frequencies, part.pop("frequencies").T)
+        parts.append(part)
+    require_distinct(np.concatenate([part.pop("ids") for part in parts]), source.name)
+    lengths, digests, is_unit = (np.concatenate([p[name] for p in parts]) for name in parts[0])
+
+    head = next(source.batches())[:0]
+    sampled = _lowest(digests, lengths, head.width)
+    numbers = np.sort(sampled)
+    batches = [head, *(batch for _, batch in selected(source, numbers))] if len(numbers) else [head]
+    sample = Collection.concatenate(b.replaced(columns=None).without_padding() for b in batches)
+    if not np.array_equal(sample.lengths, lengths[numbers]):
+        raise changed(source.name)
+    del batches
+    sample = sample.take(np.searchsorted(numbers, sampled))
+    if shards is None:
+        shards = shards_of(np.arange(len(lengths)), lengths * head.width)
+    own = (*TOKEN_DATA, *(store.own_data if store else ()))
+    filtered, copied = (
+        [n for n in names if n not in own] for names in (head.token_data, head.columns)
+    )
+    return Survey(
+        lengths,
+        digests,
+        sample,
+        sampled,
+        shards,
+        bool(is_unit.all()),
+        frequencies,
+        (filtered, copied),
+        stamp,
+    )
+
+
+def identity(source: Source) -> object:
+    """For checkpoints. Unlike the time of a file's last write, that of its change cannot be set."""
+    if not isinstance(source, Store):
+        return None
+    return source.stamp(), [file.stat().st_ctime_ns for file in source.files]
 
 
 def digests_of(documents: Ragged) -> np.ndarray:
@@ -69,36 +110,37 @@ def digests_of(documents: Ragged) -> np.ndarray:
     return np.array([xxh3_64_intdigest(document.ravel().data) for document in documents], np.uint64)
 
 
-def _identified(batch: Collection) -> tuple[Collection, np.ndarray, bool]:
+def _outline(name: str, needs: tuple[str, ...], batch: Collection, numbers: np.ndarray) -> Arrays:
+    require_finite(batch, name)
     tokens = batch.without_padding()
+    if tokens.lengths.max(initial=0) > MAX_LENGTH:
+        raise InputError(
+            f"{name}: document {tokens.ids[tokens.lengths.argmax()].item()!r} has "
+            f"{tokens.lengths.max():,} vectors, and the limit is {MAX_LENGTH:,}; split it"
+        )
+    for need in needs:
+        data, kinds = tokens.token_data.get(need), "iu" if need == "token_ids" else "iuf"
+        if not isinstance(data, np.ndarray) or data.ndim != 1 or data.dtype.kind not in kinds:
+            raise InputError(
+                f"{name}: the method needs {need!r}, a number for each vector; {_SOURCES[need]}"
+            )
     vectors = widened(tokens.vectors)
     with np.errstate(over="ignore"):
         is_unit = are_unit(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)))
-    return tokens, digests_of(Ragged(vectors, tokens.lengths)), is_unit
+    return {
+        "lengths": tokens.lengths,
+        "digests": digests_of(Ragged(vectors, tokens.lengths)),
+        "is_unit": np.array([is_unit]),
+        "ids": tokens.ids,
+        "frequencies": frequencies_in(tokens).T if "token_ids" in needs else np.empty((0, 2), int),
+    }
 
 
-class _Sample:
-    """The documents with the lowest digests: as good as random, and blind to their order."""
-
-    def __init__(self) -> None:
-        self._heap: list[tuple[int, int, np.ndarray]] = []
-        self._values = 0
-        self._highest = int(np.iinfo(np.uint64).max)
-
-    def offer(self, tokens: Collection, digests: np.ndarray, first: int) -> None:
-        for i in np.flatnonzero((digests <= self._highest) & (tokens.lengths > 0)).tolist():
-            if int(digests[i]) > self._highest:
-                continue
-            heapq.heappush(self._heap, (-int(digests[i]), first + i, tokens[i].copy()))
-            self._values += tokens[i].size
-            while len(self._heap) > _SAMPLE_DOCUMENTS or (
-                self._values > _SAMPLE_VALUES and len(self._heap) > 1
-            ):
-                negated, _, document = heapq.heappop(self._heap)
-                self._highest, self._values = -negated, self._values - document.size
-
-    def drawn(self, blank: np.ndarray) -> tuple[np.ndarray, Ragged]:
-        entries = sorted(self._heap, reverse=True)
-        vectors = np.concatenate([blank, *(document for _, _, document in entries)])
-        lengths = np.array([len(document) for _, _, document in entries], np.int64)
-        return np.array([number for _, number, _ in entries], np.int64), Ragged(vectors, lengths)
+def _lowest(digests: np.ndarray, lengths: np.ndarray, width: int) -> np.ndarray:
+    numbers = np.flatnonzero(lengths)
+    if len(numbers) > _SAMPLE_DOCUMENTS:
+        numbers = numbers[np.argpartition(digests[numbers], _SAMPLE_DOCUMENTS)[:_SAMPLE_DOCUMENTS]]
+    numbers = numbers[np.lexsort([numbers, digests[numbers]])]
+    return numbers[
+        : max(1, np.searchsorted(np.cumsum(lengths[numbers] * width), SAMPLE_VALUES, "right"))
+    ]

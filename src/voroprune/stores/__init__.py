@@ -1,71 +1,121 @@
-"""Collections on disk. A store reads batches and writes batches, and knows no method."""
+"""Collections on disk and in databases. A store reads and writes batches, and knows no method."""
 
+import math
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Protocol
 
-from voroprune.collection import Collection, Source
+import numpy as np
+from numpy.typing import DTypeLike
+
+from voroprune.collection import Collection
 from voroprune.errors import InputError
 from voroprune.paths import PathLike, as_path
-from voroprune.stores.atomic import staged
+from voroprune.stores.address import Address, address_of
+from voroprune.stores.base import Floats, Form, Store, Target
+from voroprune.stores.file_target import FileTarget
+
+_FLOATS = ("float16", "float32", "float64")
 
 
-class Store(Source, Protocol):
-    @property
-    def format(self) -> str:
-        """`npz`, `npy` or `parquet`."""
+def open_store(source: PathLike) -> Store:
+    """Recognise a collection by its URL or its content. This reads no vectors."""
+    address = address_of(source)
+    if address.kind == "qdrant":
+        from voroprune.stores.qdrant import QdrantStore
 
-    @property
-    def files(self) -> list[Path]:
-        """Every file that the collection is read from."""
+        return QdrantStore(address)
+    if address.kind == "lancedb":
+        from voroprune.stores.lance import LanceStore
 
+        return LanceStore(address)
+    if address.kind != "objects":
+        path = as_path(address.place)
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder; check the path")
+        if _is_numpy(path):
+            from voroprune.stores.numpy_files import NumpyStore
 
-def open_store(path: PathLike) -> Store:
-    """Recognise a collection by its content."""
-    path = as_path(path)
-    if not path.exists():
-        raise InputError(f"{path}: no such file or folder; check the path")
-    if path.is_dir():
-        is_numpy = (path / "vectors.npy").exists()
-    else:
-        with path.open("rb") as file:
-            magic = file.read(4)
-        is_numpy = magic.startswith(b"PK")
-        if not is_numpy and magic != b"PAR1":
-            raise InputError(
-                f"{path}: neither .npz nor Parquet; give one of those, or a folder that holds "
-                "vectors.npy and lengths.npy"
-            )
-    if is_numpy:
-        from voroprune.stores.numpy_files import NumpyStore
+            return NumpyStore(path)
+        if address.kind == "plaid":
+            from voroprune.stores.plaid import PlaidStore
 
-        return NumpyStore(path)
+            return PlaidStore(path)
     from voroprune.stores.parquet import ParquetStore
 
-    return ParquetStore(path)
+    return ParquetStore(address.place)
 
 
-def write_store(
-    batches: Iterable[Collection],
+def open_target(
     target: PathLike,
+    source: Store | None = None,
     *,
-    folder_format: str = "npy",
-    overwrite: bool = False,
-) -> None:
-    """Write `target` whole or not at all. A name that is not a file format's gives a folder."""
-    suffix = Path(target).suffix.lower()
-    with staged(as_path(target), overwrite) as path:
-        if suffix == ".parquet" or (suffix != ".npz" and folder_format == "parquet"):
-            from voroprune.stores.parquet import write_parquet
+    is_conversion: bool = False,
+    dtype: DTypeLike | None = None,
+    nbits: int | None = None,
+) -> Target:
+    """A target of the source's format, unless its name says otherwise or this is a conversion."""
+    address = address_of(target, "the target")
+    opened = _named_target(address, source)
+    if opened is None:
+        path = as_path(address.place)
+        is_plain = is_conversion or path.suffix.lower() in (".npz", ".npy", ".parquet")
+        opened = FileTarget(path) if is_plain or not source else _target_like(source, path, nbits)
+    if nbits is not None and not hasattr(opened.form, "codec"):
+        raise InputError("nbits applies to a PLAID target, made from a PLAID index; drop it")
+    if dtype is not None:
+        if not opened.takes_dtype:
+            raise InputError(f"{opened.name}: dtype applies to files only; drop it")
+        opened.form = float_form(dtype)
+    return opened
 
-            if suffix != ".parquet":
-                path.mkdir()
-            write_parquet(batches, path if suffix == ".parquet" else path / "part-0.parquet")
-        else:
-            from voroprune.stores.numpy_files import write_folder, write_npz
 
-            (write_npz if suffix == ".npz" else write_folder)(batches, path)
+def float_form(dtype: DTypeLike | None) -> Form:
+    if dtype is None:
+        return Form()
+    name = getattr(dtype, "__name__", str(dtype))
+    if name not in _FLOATS:
+        raise InputError(f"dtype must be one of {', '.join(_FLOATS)}, not {name!r}")
+    return Floats(np.dtype(name))
 
 
-def disk_bytes(path: PathLike) -> int:
-    return sum(file.stat().st_size for file in open_store(path).files)
+def write_store(batches: Iterable[Collection], target: PathLike, overwrite: bool = False) -> None:
+    open_target(target).write(batches, overwrite, math.inf)
+
+
+def _named_target(address: Address, source: Store | None) -> Target | None:
+    if address.kind == "objects":
+        from voroprune.stores.objects import ObjectTarget
+
+        return ObjectTarget(address.place)
+    if address.kind == "qdrant":
+        from voroprune.stores.qdrant import qdrant_target
+
+        return qdrant_target(address, source)
+    if address.kind == "lancedb":
+        from voroprune.stores.lance import LanceTarget
+
+        return LanceTarget(address, source)
+    return None
+
+
+def _target_like(source: Store, path: Path, nbits: int | None) -> Target:
+    if source.format in ("qdrant", "lancedb"):
+        return _named_target(Address(source.format, str(path)), source)  # type: ignore[return-value]
+    if source.format in ("npz", "npy", "parquet"):
+        return FileTarget(path, source.format)
+    from voroprune.stores.plaid import PlaidTarget
+
+    return PlaidTarget(path, source, nbits)  # type: ignore[arg-type]
+
+
+def _is_numpy(path: Path) -> bool:
+    if path.is_dir():
+        return (path / "vectors.npy").exists()
+    with path.open("rb") as file:
+        magic = file.read(4)
+    if not magic.startswith(b"PK") and magic != b"PAR1":
+        raise InputError(
+            f"{path}: neither .npz nor Parquet; give one of those, an index's folder, or a folder "
+            "that holds vectors.npy and lengths.npy"
+        )
+    return magic.startswith(b"PK")

@@ -1,29 +1,37 @@
 """Named .npy arrays in a folder or a .npz file, read in pieces and never unpickled."""
 
+import errno
+import json
 import math
+import os
 import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
-from voroprune.errors import InputError
+from voroprune.errors import InputError, blaming, one_line
+from voroprune.spill import spilled
 
 # What zipfile and NumPy's header parser raise at a damaged file.
 _DAMAGE = (
     zipfile.BadZipFile,
+    RuntimeError,  # an encrypted member, or nesting too deep
+    OverflowError,
+    TypeError,
     zlib.error,
     EOFError,
-    NotImplementedError,
     SyntaxError,
     tokenize.TokenError,
     ValueError,
 )
+_READ_BYTES = 4 << 20
 
 
 class ArrayReader:
@@ -32,38 +40,50 @@ class ArrayReader:
     def __init__(self, name: str, file: IO[bytes], size: int) -> None:
         is_first_version = npy.read_magic(file) == (1, 0)
         read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-        self.shape, is_by_column, self.dtype = read_header(file)
+        self.shape, self.is_by_column, self.dtype = read_header(file)
+        self.start = file.tell()
         if self.dtype.hasobject:
             raise InputError(
                 f"{name!r} is a pickled object array, which could run code; save it as numbers "
                 "or with astype(str)"
             )
         expected = math.prod(self.shape) * self.dtype.itemsize
-        if size - file.tell() < expected or min(self.shape, default=0) < 0:
+        if size - self.start < expected or min(self.shape, default=0) < 0:
             raise InputError(f"{name!r} is cut short; copy or write the file again")
         self._file = file
-        self._rest = self._take(self.shape[::-1]).T if is_by_column else None
+        self._row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        self._done = 0
 
-    def rows(self, count: int) -> np.ndarray:
-        """The next `count` rows."""
-        if self._rest is None:
-            return self._take((count, *self.shape[1:]))
-        rows, self._rest = self._rest[:count], self._rest[count:]
-        return np.ascontiguousarray(rows)
+    def rows(self, start: int, stop: int) -> np.ndarray:
+        """Rows that come after those read so far."""
+        if self.is_by_column:
+            return np.ascontiguousarray(self._by_column[start:stop])
+        if start > self._done:
+            self._file.seek((start - self._done) * self._row_bytes, os.SEEK_CUR)
+        self._done = stop
+        return self._take((stop - start, *self.shape[1:]))
 
     def whole(self) -> np.ndarray:
-        return self.rows(self.shape[0]) if self.shape else self._take(())
+        return self._by_column.copy("C") if self.is_by_column else self._take(self.shape)
+
+    @cached_property
+    def _by_column(self) -> np.ndarray:
+        return self._take(self.shape[::-1]).T
 
     def _take(self, shape: tuple[int, ...]) -> np.ndarray:
-        data = bytearray(self._file.read(math.prod(shape) * self.dtype.itemsize))
-        array = np.frombuffer(data, self.dtype).reshape(shape)
+        array = np.asarray(spilled(shape, self.dtype))
+        data = array.reshape(-1).view(np.uint8)
+        for start in range(0, len(data), _READ_BYTES):
+            part = data[start : start + _READ_BYTES]
+            if self._file.readinto(part) != len(part):  # type: ignore[attr-defined]
+                raise EOFError("an array ends early")
         return array.astype(self.dtype.newbyteorder("="), copy=False)
 
 
 @contextmanager
 def open_arrays(path: Path) -> Iterator[dict[str, ArrayReader]]:
     """The arrays at `path` by name. Any fault found inside the block is put down to `path`."""
-    with _blaming(path), ExitStack() as stack:
+    with reading(path), ExitStack() as stack:
         members: list[tuple[str, IO[bytes], int]]
         if path.is_dir():
             members = [
@@ -81,23 +101,31 @@ def open_arrays(path: Path) -> Iterator[dict[str, ArrayReader]]:
 
 
 def read_npy(path: Path) -> np.ndarray:
-    with _blaming(path), path.open("rb") as file:
+    with reading(path), path.open("rb") as file:
         return ArrayReader(path.stem, file, path.stat().st_size).whole()
 
 
+def read_json(path: Path) -> Any:
+    with reading(path):
+        return json.loads(path.read_bytes())
+
+
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except _DAMAGE as error:
-        reason = " ".join(str(error).split())
-        raise InputError(
-            f"{path}: damaged or cut short ({reason}); copy or write the file again"
-        ) from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; check the path and the file") from None
+def reading(path: Path) -> Iterator[None]:
+    """Any fault found inside the block is put down to `path`."""
+    with blaming(path):
+        try:
+            yield
+        except InputError:
+            raise
+        except _DAMAGE as error:
+            raise InputError(
+                f"damaged or cut short ({one_line(error)}); copy or write the file again"
+            ) from None
+        except OSError as error:
+            if error.errno == errno.ENOSPC:
+                raise
+            raise InputError(f"{error.strerror}; check the path and the file") from None
 
 
 def array_files(folder: Path) -> list[Path]:
@@ -120,7 +148,8 @@ class ArrayWriter:
         if self._model is None:
             self._model = rows[:0].copy()
             self._write_header(self._model)
-        rows.astype(self._model.dtype, casting="safe", copy=False).tofile(self._file)
+        rows = np.ascontiguousarray(rows.astype(self._model.dtype, casting="safe", copy=False))
+        self._file.write(rows.reshape(-1).view(np.uint8).data)
         self._rows += len(rows)
 
     def finish(self) -> None:

@@ -45,7 +45,11 @@ def to_numpy(column: pa.Array) -> np.ndarray | None:
 
 
 def from_record_batch(
-    records: pa.RecordBatch, first: int, width: int, token_columns: Container[str]
+    records: pa.RecordBatch,
+    first: int,
+    width: int,
+    token_columns: Container[str],
+    vector_column: str = "vectors",
 ) -> Collection:
     """Read the records of documents number `first` and on."""
     columns = dict(zip(records.schema.names, records.columns, strict=True))
@@ -54,8 +58,8 @@ def from_record_batch(
         ids = to_numpy(columns.pop("id"))
     if ids is None:
         raise InputError("the column 'id' must hold a string or an integer in every row")
-    lengths = list_lengths(columns["vectors"])
-    rows = columns.pop("vectors").flatten()
+    lengths = list_lengths(columns[vector_column])
+    rows = columns.pop(vector_column).flatten()
     widths, values = list_lengths(rows), rows.flatten()
     if (widths != width).any():
         row = np.argmax(widths != width)
@@ -83,13 +87,13 @@ def from_record_batch(
     return Collection(vectors, lengths, ids, token_data, columns, metadata, members)
 
 
-def to_record_batch(batch: Collection) -> pa.RecordBatch:
+def to_record_batch(batch: Collection, vector_column: str = "vectors") -> pa.RecordBatch:
     def per_document(values: Any, offsets: np.ndarray) -> pa.Array:
         return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), _to_arrow(values))
 
     # Arrow cannot store lists of size 0, which a collection with no vectors at all would need.
     vectors = batch.vectors if batch.width else batch.vectors.reshape(0, 1)
-    columns = [("id", _to_arrow(batch.ids)), ("vectors", per_document(vectors, batch.offsets))]
+    columns = [("id", _to_arrow(batch.ids)), (vector_column, per_document(vectors, batch.offsets))]
     columns += [
         (name, per_document(data, batch.offsets)) for name, data in batch.token_data.items()
     ]

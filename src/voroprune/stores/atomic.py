@@ -2,21 +2,32 @@
 
 import os
 import shutil
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+from xxhash import xxh32_hexdigest
+
 from voroprune.errors import InputError
-from voroprune.paths import PathLike, as_path
+from voroprune.paths import PathLike, as_path, is_url
+
+Rule = Callable[[Path], bool]
+"""Whether a file in a target folder is part of a collection, so that it may be replaced."""
+
+_LOCK = "lock"
 
 
-def check_target(target: PathLike, overwrite: bool, inputs: Iterable[object]) -> None:
+def check_target(
+    target: PathLike, overwrite: bool, inputs: Iterable[object], is_part: Rule | None = None
+) -> None:
     """Refuse a target that would harm something. Those `inputs` that are not paths are ignored."""
+    if is_url(target):
+        raise InputError("this output must be a local file, not a URL; give a path")
     target = as_path(target, "the target")
     real = target.resolve()
     for given in inputs:
-        if not isinstance(given, str | os.PathLike):
+        if not isinstance(given, str | os.PathLike) or is_url(given):
             continue
         source = as_path(given).resolve()
         is_same = real.exists() and source.exists() and real.samefile(source)
@@ -25,60 +36,102 @@ def check_target(target: PathLike, overwrite: bool, inputs: Iterable[object]) ->
                 f"{target}: the target must lie apart from {given}, which this run uses; "
                 "choose another path"
             )
-    if target.suffix.lower() == ".npy":
-        raise InputError(f"{target}: one .npy file is not enough; name a folder or a .npz file")
     if not real.exists():
-        folder = _nearest_folder(real)
+        folder = nearest_folder(real)
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise InputError(f"{target}: {folder} is no folder that you can write to; choose one")
         return
-    content = [path for path in real.rglob("*") if not path.is_dir()] if real.is_dir() else [real]
+    content = files_below(real)
     if content and not overwrite:
         raise InputError(f"{target}: it exists; choose another path, or pass --overwrite")
     for path in content:
-        if not _is_replaceable(path, real):
+        if not (path.is_file() if path == real else is_part and is_part(path.relative_to(real))):
             raise InputError(
                 f"{target}: replacing it would delete {path}, which is no part of a collection; "
                 "choose another path"
             )
 
 
-def _is_replaceable(file: Path, target: Path) -> bool:
-    """Whether `file` is the target itself, or of a kind that we write into such a folder."""
-    if file.parent != target:
-        return file == target and file.is_file()
-    if file.suffix == ".npy":
-        return (target / "vectors.npy").exists()
-    return file.match("part-*.parquet")
+def files_below(path: Path) -> list[Path]:
+    """The files of a folder at any depth, or the file itself."""
+    return (
+        sorted(file for file in path.rglob("*") if not file.is_dir()) if path.is_dir() else [path]
+    )
 
 
-def _nearest_folder(path: Path) -> Path:
+def nearest_folder(path: Path) -> Path:
     return next(folder for folder in path.parents if folder.exists())
 
 
+def beside(target: Path, purpose: str) -> Path:
+    """A hidden folder's path on the target's file system, the same for each run on that target."""
+    real = target.resolve()
+    folder = nearest_folder(real)
+    mark = xxh32_hexdigest(os.fsencode(real.relative_to(folder)))
+    return folder / f".voroprune-{purpose}-{real.name[:40]}-{mark}"
+
+
 @contextmanager
-def staged(target: Path, overwrite: bool) -> Iterator[Path]:
+def claimed(folder: Path, owner: object) -> Iterator[Path]:
+    """A folder that no other run may use meanwhile. It goes at the end, if it is left empty."""
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{owner}: {error.strerror}; choose a folder you can write to") from None
+    if folder.is_symlink() or (hasattr(os, "getuid") and folder.stat().st_uid != os.getuid()):
+        raise InputError(f"{owner}: {folder} is not your own folder; remove it")
+    lock = FileLock(folder / _LOCK, blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{owner}: another run is writing it; let that one end") from None
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            (folder / _LOCK).unlink()  # while it is held, so that no one locks a vanishing file
+        lock.release()
+        with suppress(OSError):
+            folder.rmdir()
+
+
+def clear(folder: Path) -> None:
+    """Empty a claimed folder."""
+    for path in folder.iterdir():
+        if path.is_dir():
+            shutil.rmtree(path)
+        elif path.name != _LOCK:
+            path.unlink()
+
+
+def flush(path: Path) -> None:
+    for file in files_below(path):
+        with file.open("rb+") as handle:
+            os.fsync(handle.fileno())
+
+
+@contextmanager
+def staged(target: Path, overwrite: bool, is_part: Rule | None = None) -> Iterator[Path]:
     """A path at which to build a file or folder; it becomes `target` if the block succeeds."""
-    check_target(target, overwrite, ())
+    check_target(target, overwrite, (), is_part)
     real = target.resolve()
     # A rename is atomic only within one file system, so work beside the target.
-    parent = _nearest_folder(real)
-    try:
-        workshop = Path(tempfile.mkdtemp(prefix=".voroprune-partial-", dir=parent))
-    except OSError as error:
-        raise InputError(f"{target}: {error.strerror}; choose a folder you can write to") from None
-    new, old = workshop / "new", workshop / "old"
-    try:
-        yield new
-        for file in new.iterdir() if new.is_dir() else [new]:
-            with file.open("rb+") as handle:
-                os.fsync(handle.fileno())
-        check_target(target, overwrite, ())
-        real.parent.mkdir(parents=True, exist_ok=True)
-        if real.exists() and (real.is_dir() or new.is_dir()):
-            real.rename(old)
-        new.replace(real)
-    finally:
-        if old.exists() and not real.exists():
-            old.rename(real)
-        shutil.rmtree(workshop, ignore_errors=True)
+    with claimed(beside(real, "partial"), target) as workshop:
+        new, old = workshop / "new", workshop / "old"
+
+        def tidy() -> None:
+            if old.exists() and not real.exists():
+                old.rename(real)
+            clear(workshop)
+
+        tidy()  # after a run that was killed
+        try:
+            yield new
+            flush(new)
+            check_target(target, overwrite, (), is_part)
+            real.parent.mkdir(parents=True, exist_ok=True)
+            if real.exists() and (real.is_dir() or new.is_dir()):
+                real.rename(old)
+            new.replace(real)
+        finally:
+            tidy()

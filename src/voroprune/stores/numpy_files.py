@@ -11,53 +11,70 @@ import numpy as np
 
 from voroprune.collection import TOKEN_DATA, Collection, batch_rows, checked_ids, checked_layout
 from voroprune.errors import InputError
-from voroprune.ragged import Ragged, spans
+from voroprune.ragged import Ragged, offsets_of
 from voroprune.stores.arrays import ArrayReader, ArrayWriter, array_files, open_arrays
+from voroprune.stores.base import Block, Store, wanted_spans
 
 
-class NumpyStore:
+class NumpyStore(Store):
+    path: Path
+
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         self.name = str(path)
         self.format = "npy" if path.is_dir() else "npz"
         self.files = array_files(path) if path.is_dir() else [path]
 
-    def batches(self) -> Iterator[Collection]:
-        with open_arrays(self._path) as arrays:
-            for name in ("vectors", "lengths"):
-                if name not in arrays:
-                    raise InputError(
-                        f"no array {name!r} among {sorted(arrays)[:8]}; a collection needs "
-                        "'vectors' (vectors, width) and 'lengths' (documents,)"
-                    )
-            vectors = arrays.pop("vectors")
-            lengths = checked_layout(vectors.shape, vectors.dtype, arrays.pop("lengths").whole())
+    def sizes(self) -> np.ndarray:
+        with open_arrays(self.path) as arrays:
+            vectors, lengths = _pop_layout(arrays)
+            return lengths * vectors.shape[1]
+
+    def blocks(self, numbers: np.ndarray | None = None) -> Iterator[Block]:
+        with open_arrays(self.path) as arrays:
+            vectors, lengths = _pop_layout(arrays)
             ids = np.arange(len(lengths))
             if "ids" in arrays:
                 ids = checked_ids(arrays.pop("ids").whole(), len(lengths))
             members, member_lengths = _pop_members(arrays, len(lengths))
             token_data, columns, metadata = _sorted_by_role(arrays, vectors.shape[0], len(lengths))
+            offsets, member_offsets = offsets_of(lengths), offsets_of(member_lengths)
             # A table of where documents start would be wrong once they are shorter.
-            offsets = np.concatenate([[0], np.cumsum(lengths)])
             metadata = {k: v for k, v in metadata.items() if not np.array_equal(v, offsets)}
-            for span in spans(lengths, batch_rows(vectors.shape[1])):
-                rows, counts = int(lengths[span].sum()), member_lengths[span]
-                yield Collection(
-                    vectors.rows(rows),
+            for span in wanted_spans(lengths, batch_rows(vectors.shape[1]), numbers):
+                edges = [span.start, span.stop]
+                rows = offsets[edges].tolist()
+                batch = Collection(
+                    vectors.rows(*rows),
                     lengths[span],
                     ids[span],
-                    {name: array.rows(rows) for name, array in token_data.items()},
-                    {name: array.rows(len(ids[span])) for name, array in columns.items()},
+                    {name: array.rows(*rows) for name, array in token_data.items()},
+                    {name: array.rows(*edges) for name, array in columns.items()},
                     metadata,
-                    Ragged(members.rows(int(counts.sum())), counts) if members else None,
                 )
+                if members:
+                    values = members.rows(*member_offsets[edges].tolist())
+                    batch.members = Ragged(values, member_lengths[span])
+                yield span.start, batch
+
+
+def _pop_layout(arrays: dict[str, ArrayReader]) -> tuple[ArrayReader, np.ndarray]:
+    for name in ("vectors", "lengths"):
+        if name not in arrays:
+            raise InputError(
+                f"no array {name!r} among {sorted(arrays)[:8]}; a collection needs "
+                "'vectors' (vectors, width) and 'lengths' (documents,)"
+            )
+    vectors = arrays.pop("vectors")
+    return vectors, checked_layout(vectors.shape, vectors.dtype, arrays.pop("lengths").whole())
 
 
 def _pop_members(arrays: dict[str, ArrayReader], count: int) -> tuple[ArrayReader | None, Any]:
     if "members" not in arrays or "member_lengths" not in arrays:
         return None, np.empty(0, np.int64)
     members, lengths = arrays.pop("members"), arrays.pop("member_lengths").whole()
-    if lengths.shape != (count,) or (lengths < 0).any() or members.shape != (lengths.sum(),):
+    is_whole = lengths.dtype.kind in "iu" and lengths.shape == (count,) and (lengths >= 0).all()
+    if not is_whole or members.shape != (lengths.sum(dtype=np.float64),):
         raise InputError("'member_lengths' does not describe 'members'; remove both")
     return members, lengths
 
@@ -69,7 +86,7 @@ def _sorted_by_role(
     token_data, columns, metadata = {}, {}, {}
     for name, array in arrays.items():
         length = array.shape[0] if array.shape else None
-        if length == rows and (rows != documents or name in TOKEN_DATA):
+        if length == rows and (rows != documents or name in (*TOKEN_DATA, "attention")):
             token_data[name] = array
         elif name in TOKEN_DATA:
             raise InputError(

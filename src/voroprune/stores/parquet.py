@@ -2,103 +2,156 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import fs
 
-from voroprune.collection import BATCH_VALUES, TOKEN_DATA, Collection
-from voroprune.errors import InputError
-from voroprune.stores.arrow import from_record_batch, is_list, list_lengths, to_record_batch
+from voroprune.collection import BATCH_VALUES, Collection
+from voroprune.errors import InputError, blaming, one_line
+from voroprune.paths import is_url, without_secrets
+from voroprune.ragged import spans
+from voroprune.stores import base
+from voroprune.stores.arrow import to_record_batch
+from voroprune.stores.objects import file_system, reaching
+from voroprune.stores.table import Records, TableStore, require_vectors
 
-_LONGEST_TUPLE = 8
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
-class ParquetStore:
+class _Group(NamedTuple):
+    """A row group: its number in its file, its first document, and how much it holds."""
+
+    number: int
+    first: int
+    rows: int
+    values: int
+
+
+class ParquetStore(TableStore):
     format = "parquet"
+    is_shareable = True
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self.name = str(path)
-        self.files = _parts(path) if path.is_dir() else [path]
-        if not self.files:
+    def __init__(self, place: str) -> None:
+        self.path = None if is_url(place) else Path(place)
+        self.name = without_secrets(place) if is_url(place) else place
+        self._system, self._root = file_system(place)
+        self._groups: dict[str, list[_Group]] = {}
+        self.schema = pa.schema([])
+        first = 0
+        for part in self._parts():
+            groups = self._groups[part.path] = []
+            with self._opened(part.path) as file:
+                require_vectors(file.schema_arrow, "vectors")
+                self.schema = _unified(self.schema, file.schema_arrow)
+                for number in range(file.num_row_groups):
+                    group = file.metadata.row_group(number)
+                    values = sum(group.column(i).num_values for i in range(group.num_columns))
+                    groups += [_Group(number, first, group.num_rows, values)] * (group.num_rows > 0)
+                    first += group.num_rows
+        if not self._groups:
             raise InputError(
-                f"{path}: the folder holds neither vectors.npy nor .parquet files; check the path"
+                f"{self.name}: the folder holds no index, vectors.npy or .parquet files; "
+                "check the path"
             )
-        self._schema = pa.schema([])
-        for part in self.files:
-            with _opened(part) as file:
-                _require_vectors(file.schema_arrow)
-                self._schema = _unified(self._schema, file.schema_arrow)
+        self.files = [Path(part) for part in self._groups] if self.path else []
 
-    def batches(self) -> Iterator[Collection]:
-        width, token_columns = self._width, self._token_columns
-        done = 0
-        for path in self.files:
-            with _opened(path) as file:
-                for records in self._records(file):
-                    labelled = self._with_partitions(records, path)
-                    yield from from_record_batch(labelled, done, width, token_columns).batches()
-                    done += len(records)
-        if not done:
-            yield from_record_batch(pa.RecordBatch.from_pylist([], self._schema), 0, width, ())
+    def records(self, numbers: np.ndarray | None = None) -> Iterator[Records]:
+        def is_wanted(first: int, rows: int) -> bool:
+            return numbers is None or len(base.among(numbers, first, first + rows)) > 0
 
-    def _with_partitions(self, records: pa.RecordBatch, path: Path) -> pa.RecordBatch:
+        for part, groups in self._groups.items():
+            if not (groups := [group for group in groups if is_wanted(group.first, group.rows)]):
+                continue
+            with self._opened(part) as file:
+                for number, first, rows, values in groups:
+                    size, stop = max(1, rows * BATCH_VALUES // max(1, values)), first + rows
+                    for records in file.iter_batches(size, [number], use_threads=False):
+                        records = records.select(self.schema.names).cast(self.schema)
+                        yield self._named(part), first, self._with_partitions(records, part)
+                        first += len(records)
+                        if not is_wanted(first, stop - first):
+                            break
+
+    def sizes(self) -> np.ndarray:
+        groups = list(chain(*self._groups.values()))
+        sizes = np.array([group.values // group.rows for group in groups], np.int64)
+        return np.repeat(sizes, np.array([group.rows for group in groups], np.int64))
+
+    def shards(self) -> list[np.ndarray]:
+        """Whole row groups where they are small, since one is read from its start."""
+        groups = list(chain(*self._groups.values()))
+        shards = []
+        for span in spans(np.array([group.values for group in groups]), base.SHARD_VALUES):
+            if run := groups[span]:
+                count = max(1, round(sum(group.values for group in run) / base.SHARD_VALUES))
+                numbers = np.arange(run[0].first, run[-1].first + run[-1].rows)
+                shards += np.array_split(numbers, min(count, len(numbers)))
+        return shards or [np.arange(0)]
+
+    def stamp(self) -> object:
+        return [(part.path, part.size, part.mtime_ns) for part in self._parts()]
+
+    def disk_bytes(self) -> int:
+        return sum(part.size for part in self._parts())
+
+    def _parts(self) -> list[fs.FileInfo]:
+        """The data files. By Parquet's custom, '.' and '_' start the names of others."""
+        with reaching(self.name):
+            root = self._system.get_file_info(self._root)
+            if root.type == fs.FileType.NotFound:
+                raise InputError(f"{self.name}: no such file or folder; check the path")
+            if root.is_file:
+                return [root]
+            found = self._system.get_file_info(fs.FileSelector(self._root, recursive=True))
+        parts = [
+            info
+            for info in found
+            if info.is_file
+            and info.extension.lower() == "parquet"
+            and not any(name.startswith((".", "_")) for name in self._below(info.path).parts)
+        ]
+        return sorted(parts, key=lambda info: self._below(info.path).parts)
+
+    def _below(self, part: str) -> PurePosixPath:
+        return PurePosixPath(part).relative_to(self._root)
+
+    def _named(self, part: str) -> str:
+        return "/".join([self.name.rstrip("/"), *self._below(part).parts])
+
+    def _with_partitions(self, records: pa.RecordBatch, part: str) -> pa.RecordBatch:
         """A partitioned folder keeps some columns only in its paths, as `name=value`."""
-        for folder in path.relative_to(self._path).parts[:-1]:
+        for folder in self._below(part).parts[:-1]:
             name, has_value, value = map(unquote, folder.partition("="))
             if has_value and name not in records.schema.names:
                 cell = pa.scalar(None if value == _NO_VALUE else value, pa.string())
                 records = records.append_column(name, pa.repeat(cell, len(records)))
         return records
 
-    @cached_property
-    def _width(self) -> int:
-        row_type = self._schema.field("vectors").type.value_type
-        if isinstance(row_type, pa.FixedSizeListType):
-            return row_type.list_size
-        for records in self._all_records():
-            widths = list_lengths(records["vectors"].flatten())
-            if len(widths):
-                return int(widths[0])
-        return 0
-
-    @cached_property
-    def _token_columns(self) -> set[str]:
-        """The list columns that have an entry for each vector, in every document."""
-        lists = {field.name for field in self._schema if is_list(field.type)}
-        names = lists - {"vectors", "members", *TOKEN_DATA}
-        seen: dict[str, set[int]] = {name: set() for name in names}
-        for records in self._all_records() if seen else ():
-            lengths = list_lengths(records["vectors"])
-            for name in list(seen):
-                is_given = records[name].is_valid().to_numpy(zero_copy_only=False)
-                seen[name].update(lengths[is_given].tolist())
-                if (list_lengths(records[name]) != lengths)[is_given].any():
-                    del seen[name]
-            if not seen:
-                break
-        # Where all documents are equally long, a box or a pooled vector may match by chance.
-        chance = {self._width, *range(_LONGEST_TUPLE + 1)}
-        matched = {name for name, sizes in seen.items() if len(sizes) > 1 or sizes - chance}
-        return matched | lists.intersection(TOKEN_DATA)
-
-    def _all_records(self) -> Iterator[pa.RecordBatch]:
-        for path in self.files:
-            with _opened(path) as file:
-                yield from self._records(file)
-
-    def _records(self, file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
-        for number in range(file.num_row_groups):
-            group = file.metadata.row_group(number)
-            values = sum(group.column(i).num_values for i in range(group.num_columns))
-            size = max(1, group.num_rows * BATCH_VALUES // max(1, values))
-            for records in file.iter_batches(size, [number], use_threads=False):
-                yield records.select(self._schema.names).cast(self._schema)
+    @contextmanager
+    def _opened(self, part: str) -> Iterator[pq.ParquetFile]:
+        """Any fault found inside the block is put down to that file."""
+        with blaming(self._named(part)):
+            try:
+                with (
+                    self._system.open_input_file(part) as stream,
+                    pq.ParquetFile(
+                        stream,
+                        buffer_size=1 << 20,
+                        pre_buffer=False,
+                        page_checksum_verification=True,
+                    ) as file,
+                ):
+                    yield file
+            except (pa.ArrowException, OSError) as error:
+                raise InputError(
+                    f"unreadable ({one_line(error)}); copy or write the file again"
+                ) from None
 
 
 def write_parquet(batches: Iterable[Collection], path: Path) -> None:
@@ -112,22 +165,11 @@ def write_parquet(batches: Iterable[Collection], path: Path) -> None:
         for records in chain([first], tables):
             group.append(records)
             size += records.nbytes
-            if size >= 16 * BATCH_VALUES:
+            if size >= 8 * BATCH_VALUES:
                 out.write_table(pa.Table.from_batches(group))
                 group, size = [], 0
         if group:
             out.write_table(pa.Table.from_batches(group))
-
-
-def _parts(folder: Path) -> list[Path]:
-    """The data files below a folder. By Parquet's custom, '.' and '_' start other names."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() == ".parquet"
-        and path.is_file()
-        and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
-    )
 
 
 def _unified(earlier: pa.Schema, schema: pa.Schema) -> pa.Schema:
@@ -140,27 +182,3 @@ def _unified(earlier: pa.Schema, schema: pa.Schema) -> pa.Schema:
         return pa.unify_schemas([earlier, schema], promote_options="permissive")
     except pa.ArrowException as error:
         raise InputError(f"it differs from the parts before ({error}); write all alike") from None
-
-
-def _require_vectors(schema: pa.Schema) -> None:
-    if schema.names.count("vectors") != 1:
-        raise InputError(f"no column 'vectors' among {schema.names}; give the embeddings that name")
-    kind = schema.field("vectors").type
-    is_nested = is_list(kind) and is_list(kind.value_type)
-    if not is_nested or not pa.types.is_floating(kind.value_type.value_type):
-        raise InputError(f"'vectors' is {kind}; store it as list<fixed_size_list<float, width>>")
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[pq.ParquetFile]:
-    """Any fault found inside the block is put down to `path`."""
-    try:
-        with pq.ParquetFile(
-            path, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
-        ) as file:
-            yield file
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except (pa.ArrowException, OSError) as error:
-        reason = " ".join(str(error).split())
-        raise InputError(f"{path}: unreadable ({reason}); copy or write the file again") from None

@@ -14,6 +14,7 @@ from voroprune.errors import InputError
 from voroprune.kernels.nearest import nearest
 from voroprune.kernels.products import grouped
 from voroprune.kernels.rows import directions, scaled_down, widened
+from voroprune.methods import NORMS
 from voroprune.methods.base import (
     Corpus,
     Example,
@@ -22,6 +23,7 @@ from voroprune.methods.base import (
     Reduction,
     Settings,
     at_unit_length,
+    is_array,
 )
 from voroprune.methods.merging import merge_plan, merged
 from voroprune.methods.refit.fit import fit
@@ -94,12 +96,12 @@ class Refit(Method):
         tokens = drawn(corpus.sample.values)
         if not len(tokens):
             tokens = np.ones((1, max(1, corpus.width)), np.float32)
-        documents = [widened(rows) for rows in corpus.sample[:64]] or [tokens]
+        documents = [widened(rows) for rows in corpus.sample[:64]]
         if norms == "unit":
             tokens, documents = directions(tokens), [directions(rows) for rows in documents]
         # The mean of a few documents is mostly their topic, which their queries do share.
         mean = tokens.mean(axis=0, dtype=np.float64) * len(corpus.sample) / (len(corpus.sample) + 4)
-        scale = spread(documents)
+        scale = spread(documents) if documents else 0.0  # then each document uses its own
         axis, is_unused = unused_axis(directions(tokens[:8192]))
         learned = {
             "norms": norms,
@@ -114,9 +116,25 @@ class Refit(Method):
             learned |= build_pool(probes, log, rng, pool)._asdict()
         return {name: np.asarray(value) for name, value in learned.items()}
 
-    def rank(self, document: np.ndarray) -> Plan:
+    @classmethod
+    def is_sound(cls, settings: Settings, learned: Mapping[str, np.ndarray], width: int) -> bool:
+        width, has_pool = max(1, width), _EFFORTS[settings.effort or "normal"].near > 0
+        return (
+            str(learned["norms"]) in NORMS
+            and is_array(learned["mean"], (width,), np.float64)
+            and is_array(learned["axis"], (width,), np.float32)
+            and is_array(learned["scale"], (), np.float64)
+            and is_array(learned["is_unused"], (), np.bool_)
+            and learned["radius"].shape == ()
+            and bool(learned["scale"] >= 0 and learned["radius"] > 0)
+            and (not has_pool or Pool(*(learned[name] for name in Pool._fields)).is_sound(width))
+        )
+
+    def rank(self, document: np.ndarray, *token_data: np.ndarray) -> Plan:
         rows = directions(document) if self._norms == "unit" else document
-        return merge_plan(centred(rows, self._scale), self.settings.protect, cell_distances)
+        return merge_plan(
+            centred(rows, self._scale or spread([rows])), self.settings.protect, cell_distances
+        )
 
     def calibrate(self, examples: Sequence[Example], pool: Workers) -> dict[str, float]:
         """The radius, from the lengths that the vectors take when they are free."""

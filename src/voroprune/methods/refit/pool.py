@@ -11,6 +11,7 @@ from voroprune.kernels import inlined, kernel, subroutine
 from voroprune.kernels.nearest import by_label, nearest
 from voroprune.kernels.products import grouped
 from voroprune.kernels.rows import directions
+from voroprune.methods.base import is_array
 from voroprune.parallel import Workers
 
 _MOST_VALUES = 1 << 23
@@ -33,6 +34,18 @@ class Pool(NamedTuple):
     luck: np.ndarray
     centroids: np.ndarray
     starts: np.ndarray
+
+    def is_sound(self, width: int) -> bool:
+        size, lists = len(self.entries), len(self.centroids)
+        return (
+            min(size, lists) > 1
+            and is_array(self.entries, (size, width), np.int8)
+            and is_array(self.weights, (size,), np.float32)
+            and is_array(self.luck, (size,), np.float32)
+            and is_array(self.centroids, (lists, width), np.float32)
+            and is_array(self.starts, (lists + 1,), np.int64)
+            and bool((np.diff(self.starts, prepend=0, append=size) >= 0).all())
+        )
 
 
 def pool_size(width: int) -> int:

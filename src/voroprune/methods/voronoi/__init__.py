@@ -1,6 +1,7 @@
 """The paper's method: keep the tokens whose Voronoi cells would lose the most score."""
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,7 +16,7 @@ def default_probe_count(length: int) -> int:
 
 
 class Voronoi(Method):
-    options = ("probes", "relu", "step_size")
+    options: ClassVar[tuple[str, ...]] = ("probes", "relu", "step_size")
 
     def __init__(
         self, settings: Settings, learned: Mapping[str, np.ndarray], corpus: Corpus
@@ -27,16 +28,31 @@ class Voronoi(Method):
             count = settings.probes or default_probe_count(corpus.longest)
             self._probes = Probes.seeded(count, corpus.width, settings.seed)
 
-    def rank(self, document: np.ndarray) -> Plan:
+    def rank(self, document: np.ndarray, *token_data: np.ndarray) -> Plan:
         settings = self.settings
-        is_default = settings.probes is None
         order, errors = removal_order(
             document,
             self._probes,
-            default_probe_count(len(document)) if is_default else self._probes.count,
+            self._probe_count(document),
             relu=settings.relu,
-            step_size=settings.step_size,
+            step_size=self._step_size(document),
             protect=settings.protect,
         )
         # A removal only ever raises the other tokens' errors, so this evens out rounding alone.
         return Plan(order, np.maximum.accumulate(np.maximum(errors, 0)))
+
+    def _probe_count(self, document: np.ndarray) -> int:
+        is_default = self.settings.probes is None
+        return default_probe_count(len(document)) if is_default else self._probes.count
+
+    def _step_size(self, document: np.ndarray) -> int:
+        return self.settings.step_size
+
+
+class Static(Voronoi):
+    """The paper's ablation: errors are computed once, and cells are never redrawn."""
+
+    options = ("probes", "relu")
+
+    def _step_size(self, document: np.ndarray) -> int:
+        return len(document)

@@ -1,4 +1,4 @@
-"""Texts with ids, from JSONL, TSV or a BEIR folder."""
+"""Text files as people save them: texts with ids, and lists of ids, words or tokens."""
 
 import gzip
 import json
@@ -48,12 +48,12 @@ def read_texts(path: Path) -> Iterator[tuple[str, str]]:
         yield id_, f"{record.get('title') or ''} {text}".strip()
 
 
-def _lines(path: Path) -> Iterator[Line]:
+def _lines(path: Path, keeps_blanks: bool = False) -> Iterator[Line]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
             for number, line in enumerate(file, 1):
-                if line.strip():
+                if keeps_blanks or line.strip():
                     yield f"{path}, line {number}", line.rstrip("\n")
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8; save it so, or end its name in .gz") from None
@@ -103,3 +103,55 @@ def _unquoted(cell: str) -> str:
     if is_quoted and '"' not in cell[1:-1].replace('""', ""):
         return cell[1:-1].replace('""', '"')
     return cell
+
+
+def read_ids(path: Path) -> list[str]:
+    """One id for each document, in order: a line each, the ids of a file of texts, or JSON."""
+    path = text_file(path, as_queries=False)
+    if path.suffix.lower() == ".json":
+        return _json_ids(path)
+    head = [line for _, line in islice(_lines(path), 5)]
+    if any("\t" in line.strip() or line.lstrip().startswith("{") for line in head):
+        return [id_ for id_, _ in read_texts(path)]
+    ids = [_unquoted(line.strip().strip(",;")) for _, line in _lines(path)]
+    ids = [id_ for id_ in ids if id_]
+    heading = next((i for i, id_ in enumerate(ids[:5]) if _key(id_) in (*_IDS, "ids")), -1)
+    return ids[heading + 1 :]
+
+
+def read_words(path: Path) -> list[str]:
+    """Words in lower case, apart by lines, spaces, commas or semicolons. `#` starts a comment."""
+    text = " ".join(line.partition("#")[0] for _, line in _lines(path)).lower()
+    words = {word.strip("\"'[]") for word in re.split(r"[\s,;]+", text)} - {""}
+    if not words:
+        raise InputError(f"{path}: there are no words in it; write one on each line")
+    return sorted(words)
+
+
+def read_token_texts(path: Path) -> dict[int, str]:
+    """A tokenizer's vocabulary, from its vocab.txt or tokenizer.json, or the folder of those."""
+    if path.is_dir():
+        path /= "tokenizer.json" if (path / "tokenizer.json").exists() else "vocab.txt"
+    lines = [line for _, line in _lines(path, keeps_blanks=True)]
+    if path.suffix.lower() != ".json":
+        return dict(enumerate(lines))
+    try:
+        tokenizer = json.loads("\n".join(lines))
+        known = tokenizer["model"]["vocab"]
+        is_list = isinstance(known, list)  # of (token, score), in a Unigram model
+        pairs = [(entry[0], i) for i, entry in enumerate(known)] if is_list else list(known.items())
+        pairs += [(token["content"], token["id"]) for token in tokenizer.get("added_tokens", [])]
+        return {int(number): str(text) for text, number in pairs}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise InputError(f"{path}: it has no vocabulary; give a tokenizer.json") from None
+
+
+def _json_ids(path: Path) -> list[str]:
+    try:
+        ids = json.loads("\n".join(line for _, line in _lines(path)))
+        ids = [ids[str(number)] for number in range(len(ids))] if isinstance(ids, dict) else ids
+    except (json.JSONDecodeError, KeyError):
+        ids = None
+    if not isinstance(ids, list) or not all(type(id_) in (str, int) for id_ in ids):
+        raise InputError(f"{path}: expected a list of ids, or a map from 0, 1, 2 and so on to ids")
+    return [str(id_) for id_ in ids]

@@ -1,0 +1,120 @@
+"""The figures that compare two searches with the same queries."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from voroprune.collection import Collection
+from voroprune.display import Shown
+from voroprune.evaluation.intervals import Estimate, estimate, resampled_means
+from voroprune.evaluation.qrels import Labels
+from voroprune.evaluation.search import Hits
+
+RECALL_DEPTH = 100
+NDCG = "nDCG@10"
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One measure on both collections.
+
+    :param change: small minus full.
+    :param retained: small as a share of full; None if full is 0.
+    """
+
+    full: float
+    small: float
+    change: Estimate
+    retained: Estimate | None
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(Shown):
+    """What a shrunk collection costs. Intervals are 95%, from a paired bootstrap over queries.
+
+    :param overlap: the share of each query's top ten that is still in its top ten.
+    :param measures: `nDCG@10`, `MRR@10` and `Recall@100`, over the judged queries.
+    """
+
+    queries: int
+    judged_queries: int
+    vectors_full: int
+    vectors_small: int
+    overlap: Estimate
+    measures: dict[str, Measure]
+    notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        def plain(record: Any) -> dict[str, Any]:
+            fields = vars(record).items()
+            return {k: v._asdict() if isinstance(v, Estimate) else v for k, v in fields}
+
+        return plain(self) | {"measures": {k: plain(v) for k, v in self.measures.items()}}
+
+    def facts(self) -> dict[str, str]:
+        judged = f" ({self.judged_queries:,} judged)" if self.measures else ""
+        facts = {
+            "Queries": f"{self.queries:,}{judged}; 95% intervals in brackets",
+            "Top-10 overlap": self.overlap.percent(),
+        }
+        for name, measure in self.measures.items():
+            retained = f", retained {measure.retained.percent()}" if measure.retained else ""
+            facts[name] = f"{measure.full:.4f} -> {measure.small:.4f}{retained}"
+        return facts
+
+
+def compare_hits(
+    full: Hits, small: Hits, queries: Collection, labels: Labels, min_grade: int = 1
+) -> Evaluation:
+    """The figures of two searches that number their documents alike."""
+    measures = {}
+    if labels:
+        on_full, on_small = (
+            per_query(full._replace(top=hits.top), queries, labels, min_grade)
+            for hits in (full, small)
+        )
+        measures = {name: _compared(on_full[name], on_small[name]) for name in on_full}
+    overlap = estimate(resampled_means(top_overlap(full.top[:, :10], small.top[:, :10])))
+    return Evaluation(len(queries), len(labels), full.vectors, small.vectors, overlap, measures)
+
+
+def top_overlap(full: np.ndarray, small: np.ndarray) -> np.ndarray:
+    """For each query, the share of its hits in `full` that `small` has too."""
+    is_hit = full >= 0
+    is_kept = (full[:, :, None] == small[:, None, :]).any(axis=2)
+    return (is_kept & is_hit).sum(axis=1) / is_hit.sum(axis=1)
+
+
+def per_query(
+    hits: Hits, queries: Collection, labels: Labels, min_grade: int | None = None
+) -> dict[str, np.ndarray]:
+    """Each measure for each judged query; with no `min_grade`, nDCG@10 alone."""
+    import ir_measures
+
+    ids = hits.ids if hits.names is None else hits.names
+    depth = 10 if min_grade is None and hits.names is None else RECALL_DEPTH
+    # Ranks stand in for scores, so that every measure sees ties in the same order. Read backwards,
+    # a document's best passage has the last word.
+    run = {
+        query: {
+            name: float(rank)
+            for rank, name in enumerate(ids[row[row >= 0][::-1]].astype(str).tolist())
+        }
+        for query, row in zip(queries.ids.astype(str).tolist(), hits.top[:, :depth], strict=True)
+        if query in labels
+    }
+    names = {ir_measures.nDCG @ 10: NDCG}
+    if min_grade is not None:
+        names[ir_measures.RR(rel=min_grade) @ 10] = "MRR@10"
+        names[ir_measures.R(rel=min_grade) @ RECALL_DEPTH] = f"Recall@{RECALL_DEPTH}"
+    values = {name: dict.fromkeys(labels, 0.0) for name in names.values()}
+    for metric in ir_measures.iter_calc(list(names), labels, run):
+        values[names[metric.measure]][metric.query_id] = metric.value
+    return {name: np.array(list(by_query.values())) for name, by_query in values.items()}
+
+
+def _compared(on_full: np.ndarray, on_small: np.ndarray) -> Measure:
+    full, small = resampled_means(on_full), resampled_means(on_small)
+    retained = estimate(small / np.where(full > 0, full, np.nan)) if full[0] else None
+    return Measure(float(full[0]), float(small[0]), estimate(small - full), retained)

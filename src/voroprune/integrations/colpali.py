@@ -1,0 +1,54 @@
+"""A token pooler for colpali-engine."""
+
+from typing import Any
+
+import numpy as np
+
+from voroprune.errors import InputError, needing
+from voroprune.integrations.pooling import Pooling
+from voroprune.paths import PathLike
+from voroprune.pipeline import Profile
+
+with needing("this plug-in", "colpali-engine>=0.3.18"):
+    import torch
+    from colpali_engine.compression.token_pooling import BaseTokenPooler
+
+
+class VoroprunePooler(BaseTokenPooler):
+    """Call `pool_embeddings` on it. Zero rows are padding, on either side.
+
+    :param keep: the share of each page's vectors; `max_per_doc` is a number instead.
+    :param profile: of a `shrink` on a sample of the corpus, which gives better results than either.
+    """
+
+    def __init__(
+        self,
+        keep: float | None = None,
+        *,
+        max_per_doc: int | None = None,
+        profile: Profile | PathLike | None = None,
+        method: str | None = None,
+        norms: str | None = None,
+        protect: int = 0,
+    ) -> None:
+        self._pooling = Pooling(keep, max_per_doc, profile, method, norms, protect)
+
+    def _prepare_embeddings(self, embeddings: Any, *_: Any) -> list[Any]:
+        return list(embeddings)  # with their padding, so that positions index the input
+
+    def _pool_embeddings_impl(
+        self, embeddings: list[Any], num_workers: int | None = None, **options: Any
+    ) -> tuple[list[Any], list[dict[int, tuple[Any]]]]:
+        if options:
+            raise InputError(f"{next(iter(options))} does not apply; give the pooler its budget")
+        pooled, small = self._pooling(embeddings, num_workers)
+        if small.members is None:
+            cells = [rows[:, None].astype(np.int64) for rows in small.positions or ()]
+        else:
+            pairs = zip(small.members, small.lengths, strict=True)
+            cells = [
+                [np.flatnonzero(members == i) for i in range(count)] for members, count in pairs
+            ]
+        return pooled, [
+            {i: (torch.as_tensor(rows),) for i, rows in enumerate(page)} for page in cells
+        ]

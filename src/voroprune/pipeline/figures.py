@@ -1,0 +1,44 @@
+"""The figures that cost time. They come from the sample, and are measured when first asked for."""
+
+from functools import cached_property
+
+import numpy as np
+
+from voroprune.collection import Collection
+from voroprune.evaluation.intervals import Estimate
+from voroprune.evaluation.mean_error import ErrorGauge, Errors, MeanError, Tail
+from voroprune.evaluation.pseudo import OverlapGauge
+from voroprune.methods.base import Settings
+from voroprune.parallel import workers
+from voroprune.pipeline.survey import Survey
+from voroprune.ragged import Ragged
+
+_NO_ERRORS = Errors(MeanError(0.0, 0.0), Tail(0.0, 0.0), Tail(0.0, 0.0), np.empty(0))
+
+
+class Gauges:
+    """Judge shrunk versions of the sample. The sample itself is scored once at most."""
+
+    def __init__(self, survey: Survey, settings: Settings, threads: int | None) -> None:
+        self.sample: Collection = survey.sample
+        self._population = int(np.count_nonzero(survey.lengths))
+        self._settings, self._threads = settings, threads
+
+    def errors(self, shrunk: Ragged) -> Errors:
+        with workers(self._threads) as pool:
+            return self._errors(shrunk, pool) if len(shrunk) else _NO_ERRORS
+
+    def overlap(self, shrunk: Ragged) -> Estimate | None:
+        with workers(self._threads) as pool:
+            return self._overlap(shrunk, pool)
+
+    @cached_property
+    def _errors(self) -> ErrorGauge:
+        seed, relu = self._settings.seed, self._settings.relu
+        with workers(self._threads) as pool:
+            return ErrorGauge(self.sample, self._population, seed, relu, pool)
+
+    @cached_property
+    def _overlap(self) -> OverlapGauge:
+        with workers(self._threads) as pool:
+            return OverlapGauge(self.sample, pool)

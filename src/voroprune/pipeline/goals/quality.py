@@ -1,0 +1,150 @@
+"""Finds the smallest collection whose search quality is, with confidence, at least a target."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from voroprune.budget import Budget, share_of
+from voroprune.errors import InputError
+from voroprune.evaluation.contest import Contest, Scored
+from voroprune.evaluation.intervals import lower_bound, queries_needed
+from voroprune.evaluation.questions import Questions
+from voroprune.evaluation.search import Hits
+from voroprune.pipeline.goals import Choice, Trials
+from voroprune.pipeline.pieces import Piece
+from voroprune.pipeline.reducer import Reducer
+from voroprune.pipeline.run import Run
+
+_MOST_TRIALS = 8
+_LARGEST_SHARE = 0.98
+_SLOPE = -0.85
+_CLOSE = 0.16  # in log odds of the loss: about a tenth of the size
+
+
+class Goal(NamedTuple):
+    """:param surprise: see `lower_bound`.
+    :param usual: the log odds of the loss at half of the vectors, which gives the first guess.
+    """
+
+    name: str
+    values: Callable[[Contest, Hits], tuple[np.ndarray, np.ndarray]]
+    surprise: float
+    usual: float
+
+
+GOALS = {
+    "min_overlap": Goal("top-10 overlap", Contest.overlaps, 0.2, -2.6),
+    "min_ndcg": Goal("share of nDCG@10", Contest.ndcgs, 0.5, -4.7),
+}
+
+
+def require_queries(budget: Budget, questions: Questions) -> None:
+    option = budget.goals[0]
+    if option == "min_ndcg" and not questions.labels:
+        raise InputError("min_ndcg needs relevance labels; give qrels, or use min_overlap instead")
+    have = len(questions.labels) if option == "min_ndcg" else len(questions.queries)
+    need = queries_needed(getattr(budget, option), GOALS[option].surprise)
+    if have < need:
+        raise InputError(
+            f"{have:,} {'judged ' * (option == 'min_ndcg')}queries are too few to tell whether "
+            f"{option} {getattr(budget, option):g} is met; give at least {need:,}, "
+            "or a lower target"
+        )
+
+
+def meeting_quality(trials: Trials, contest: Contest) -> Choice:
+    option = trials.budget.goals[0]
+    goal, target = GOALS[option], getattr(trials.budget, option)
+    total = int(trials.run.survey.lengths.sum())
+    tried: dict[float, tuple[Choice, float, float]] = {}
+
+    def bound_at(share: float) -> float:
+        choice = trials.keeping(int(share_of(total, share)))
+        small, full = goal.values(contest, competed(trials.run, choice.reducer, contest))
+        tried[share] = (
+            choice,
+            lower_bound(small, full, goal.surprise),
+            small.sum() / (full.sum() or 1),
+        )
+        return tried[share][1]
+
+    share = smallest_share(bound_at, target, goal.usual, trials.fewest / total)
+    if share not in tried:
+        bound_at(share)
+    choice, bound, value = tried[share]
+    count = (
+        len(contest.questions.labels or contest.full.top)
+        if option == "min_ndcg"
+        else len(contest.full.top)
+    )
+    choice.remarks += [
+        f"On {count:,} queries the {goal.name} is {value:.1%}, and its lower bound {bound:.1%}.",
+        *contest.notes,
+    ]
+    if bound < target:
+        choice.is_met = False
+        choice.remarks.append(
+            f"The budget was missed: even the largest index falls short of {target:.1%}."
+        )
+    elif value - bound > (1 - target) / 2:
+        needed = count * (3 * (value - bound) / (1 - target)) ** 2
+        choice.remarks.append(
+            f"Most of the allowed loss went to doubt. About {needed:,.0f} queries would cut that "
+            "to a third, and allow a smaller index."
+        )
+    return choice
+
+
+def competed(run: Run, reducer: Reducer, contest: Contest) -> Hits:
+    """The search results of a budget, for which only the competitors are shrunk."""
+
+    def scored(piece: Piece) -> Scored:
+        return {"lengths": piece.numbers} | contest.scored(reducer(piece), piece.numbers)
+
+    return contest.hits(run.each("trial", "Trying", scored, contest.numbers), reducer.counts)
+
+
+def smallest_share(
+    bound_at: Callable[[float], float], target: float, usual: float, least: float
+) -> float:
+    """The smallest share that was seen to meet the target, or else 1.
+
+    Trials are dear. The loss is nearly linear in the share when both are taken as log odds, so a
+    secant needs only two or three.
+    """
+    allowed, lowest = _log_odds(1 - target), _log_odds(min(max(least, 1e-4), _LARGEST_SHARE))
+    aim, highest = allowed - _CLOSE / 2, _log_odds(_LARGEST_SHARE)
+    place = (aim - usual) / _SLOPE
+    failed, passed, latest = None, None, None
+    for _ in range(_MOST_TRIALS):
+        place = min(max(place, lowest), highest)
+        trial = place, _log_odds(1 - bound_at(_share(place)))
+        if trial[1] <= allowed:
+            passed = trial
+            if place == lowest or trial[1] > allowed - _CLOSE:
+                break
+        else:
+            failed = trial
+            if place == highest:
+                break
+        if failed and passed:
+            if _share(passed[0]) < 1.08 * _share(failed[0]):
+                break
+            part = (failed[1] - aim) / (failed[1] - passed[1])
+            place = failed[0] + min(max(part, 0.1), 0.9) * (passed[0] - failed[0])
+        else:
+            slope = (trial[1] - latest[1]) / (place - latest[0]) if latest else _SLOPE
+            place += min(max((aim - trial[1]) / min(max(slope, -1.5), -0.3), -2.5), 2.5)
+        latest = trial
+    return _share(passed[0]) if passed else 1.0
+
+
+def _log_odds(share: float) -> float:
+    share = min(max(share, 1e-6), 1 - 1e-6)
+    return math.log(share / (1 - share))
+
+
+def _share(log_odds: float) -> float:
+    return 1 / (1 + math.exp(-log_odds))

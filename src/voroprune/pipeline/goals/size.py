@@ -1,0 +1,54 @@
+"""Finds the most vectors that fit a size on disk, by writing a sample as the target would be."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from voroprune.collection import Collection
+from voroprune.errors import InputError
+from voroprune.pipeline.goals import Choice, Trials
+from voroprune.sizes import readable_size
+from voroprune.stores.base import Target
+
+_STEPS = 4
+_MARGIN = 0.005
+
+
+def within_size(size: float, trials: Trials, target: Target) -> Choice:
+    """The result is an estimate, which the writer checks."""
+    run = trials.run
+    numbers = np.sort(run.survey.sampled)
+    if not len(numbers):
+        return trials.keeping(trials.most)
+
+    def measured(batches: Iterable[Collection]) -> int:
+        if (found := target.bytes_for(batches)) is None:
+            raise InputError(f"{target.name}: a server does not tell its size; use keep instead")
+        return found
+
+    def sampled(choice: Choice) -> tuple[int, int]:
+        """The bytes and the vectors of the sample."""
+        target.form = choice.reducer.form
+        return measured(run.reduced(choice.reducer, numbers)), choice.reducer.counts[numbers].sum()
+
+    # Bytes grow with the documents, whatever those keep, and with the vectors.
+    choice = trials.keeping(trials.fewest)
+    empty = measured(batch[:0] for batch in run.reduced(choice.reducer, numbers[:1]))
+    least_bytes, least_vectors = sampled(choice)
+    least = empty + (least_bytes - empty) * np.count_nonzero(run.survey.lengths) / len(numbers)
+    if least > size:
+        raise InputError(
+            f"{target.name}: it takes {readable_size(least)} with the fewest vectors allowed; "
+            "give a larger size"
+        )
+    room, total = (size - least) * (1 - _MARGIN), trials.fewest
+    row_bytes = float(run.form.row_bytes(run.survey.sample.width, run.survey.sample.vectors.dtype))
+    for _ in range(_STEPS):
+        previous, total = total, min(trials.most, trials.fewest + int(room / row_bytes))
+        choice = trials.keeping(total)
+        if abs(total - previous) <= total * _MARGIN / 2:
+            break
+        sample_bytes, vectors = sampled(choice)
+        if vectors > least_vectors and sample_bytes > least_bytes:
+            row_bytes = (sample_bytes - least_bytes) / (vectors - least_vectors)
+    return choice

@@ -1,0 +1,168 @@
+"""A whole `shrink`, from an open source and checked options to the output and its report."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from voroprune.budget import Budget, share_of
+from voroprune.collection import Collection
+from voroprune.errors import InputError
+from voroprune.evaluation.contest import Contest, depth_for
+from voroprune.evaluation.questions import Questions
+from voroprune.pipeline.figures import Gauges
+from voroprune.pipeline.goals import Choice, Trials
+from voroprune.pipeline.goals.error import within_error
+from voroprune.pipeline.goals.quality import meeting_quality
+from voroprune.pipeline.goals.size import within_size
+from voroprune.pipeline.profile import Profile
+from voroprune.pipeline.ranking import Ranking
+from voroprune.pipeline.report import Report
+from voroprune.pipeline.result import Shrunk
+from voroprune.pipeline.run import Run
+from voroprune.ragged import Ragged
+from voroprune.stores.base import Store, Target
+from voroprune.stores.local import TooLargeError
+
+_MOST_WRITES = 4
+
+
+@dataclass
+class Job:
+    run: Run
+    budget: Budget
+    target: Target | None = None
+    overwrite: bool = False
+    profile: Profile | None = None
+    ranking: Ranking | None = None
+    questions: Questions | None = None
+
+    def __post_init__(self) -> None:
+        run = self.run
+        self._gauges = Gauges(run.survey, run.method.settings, run.engine.pool.threads)
+        self._sample: dict[int, np.ndarray] = {}
+        self._lengths: list[np.ndarray] = []
+
+    def done(self) -> Shrunk:
+        run, budget, total = self.run, self.budget, int(self.run.survey.lengths.sum())
+        self._require_space(int(share_of(total, budget.keep or 0)))
+        contest, remarks = self._contest()
+        plans = run.unranked() if budget.keeps_all else run.plans(ranking=self.ranking)
+        trials = Trials(run, plans, budget)
+        most_bytes = allowed = math.inf if self.profile else budget.size or math.inf
+        for _ in range(_MOST_WRITES):
+            choice = self._choice(trials, contest, allowed)
+            self._require_space(int(choice.reducer.counts.sum()))
+            try:
+                content = self._written(choice, most_bytes)
+                break
+            except TooLargeError as error:  # the sample was not typical
+                allowed -= 1.5 * (error.size - most_bytes) + most_bytes / 500
+        else:
+            raise InputError(
+                "no number of vectors that was tried fits that size; give a larger one"
+            )
+        settings, learned = run.method.settings, choice.reducer.method.learned
+        profile = self.profile or Profile(
+            settings, budget, choice.cut, run.survey.sample.width, learned
+        )
+        return Shrunk(content, self._report(choice, remarks), profile)
+
+    def _contest(self) -> tuple[Contest | None, list[str]]:
+        if self.questions is None:
+            return None, []
+        source, depth = self.run.source, depth_for(len(self.questions.queries))
+        full = self.questions.search(source, depth, self.run.engine.pool.threads)
+        return Contest(self.questions, full), self.questions.unmatched(full, source)
+
+    def _choice(self, trials: Trials, contest: Contest | None, size: float) -> Choice:
+        if self.profile:
+            return trials.direct(self.profile.cut)
+        if self.budget.max_error is not None:
+            return within_error(self.budget.max_error, trials, self._gauges)
+        if self.budget.size is not None and self.target:
+            return within_size(size, trials, self.target)
+        return meeting_quality(trials, contest) if contest else trials.direct()
+
+    def _written(self, choice: Choice, most_bytes: float) -> Collection | Target:
+        if self.target is None:
+            return Collection.concatenate(self._batches(choice))
+        self.target.form = choice.reducer.form
+        self.target.write(self._batches(choice), self.overwrite, most_bytes)
+        return self.target
+
+    def _batches(self, choice: Choice) -> Iterator[Collection]:
+        """Notes on the way what the report will need."""
+        sampled, first, self._lengths = np.sort(self.run.survey.sampled), 0, []
+        for shard in self.run.reduced(choice.reducer):
+            start, stop = np.searchsorted(sampled, [first, first + len(shard)])
+            for number in sampled[start:stop].tolist():
+                self._sample[number] = shard[number - first].copy()
+            self._lengths.append(shard.lengths)
+            first += len(shard)
+            yield from shard.batches()
+
+    def _require_space(self, vectors: int) -> None:
+        run = self.run
+        plan_bytes = sum(dtype.itemsize for dtype in run.plan_types.values())
+        row_bytes = run.form.row_bytes(run.survey.sample.width, run.survey.sample.vectors.dtype)
+        total = int(run.survey.lengths.sum())
+        run.engine.require_space(self.target, total * plan_bytes, vectors * row_bytes)
+
+    def _report(self, choice: Choice, remarks: list[str]) -> Report:
+        run, reducer, sample = self.run, choice.reducer, self.run.survey.sample
+        store = run.source if isinstance(run.source, Store) else None
+        before, after = int(run.survey.lengths.sum()), int(np.concatenate(self._lengths).sum())
+        documents = [self._sample[number] for number in run.survey.sampled.tolist()]
+        lengths = np.array([len(document) for document in documents], np.int64)
+        advise = partial(reducer.method.notes, run.examples(reducer.plans, reducer.counts))
+        report = Report(
+            method=str(run.method.settings.method),
+            documents=len(reducer.counts),
+            vectors_before=before,
+            vectors_after=after,
+            bytes_before=before
+            * ((store and store.row_bytes) or sample.width * sample.vectors.itemsize),
+            bytes_after=after * reducer.form.row_bytes(sample.width, sample.vectors.dtype),
+            disk_bytes_before=store.disk_bytes() if store else None,
+            disk_bytes_after=self.target.disk_bytes() if self.target else None,
+            budget_met=choice.is_met,
+            remarks=[*choice.remarks, *remarks, *(store.remarks if store else ())],
+            _advise=advise if after < before else list,
+            _gauges=self._gauges,
+            _shrunk=Ragged(np.concatenate(documents or [sample.vectors]), lengths),
+        )
+        if not self.profile and (reason := self._missed(report)):
+            report.budget_met = False
+            report.remarks.append(f"The budget was missed: {reason}.")
+        filtered, copied = run.survey.side_data
+        lists = {"Cut along with the vectors": filtered, "Copied unchanged": copied}
+        report.remarks += [f"{what}: {str(names)[1:-1]}." for what, names in lists.items() if names]
+        report.remarks += self.target.remarks if self.target else ()
+        if run.engine.resumed:
+            report.remarks.append(
+                f"{run.engine.resumed:,} shards came from an earlier run's checkpoints."
+            )
+        return report
+
+    def _missed(self, report: Report) -> str | None:
+        budget, lengths = self.budget, self.run.survey.lengths
+        if budget.max_error is not None and report.mean_error > budget.max_error:
+            cause = "max_per_doc" if budget.max_per_doc else "the way the target stores vectors"
+            return f"{cause} alone takes Mean Error past the bound"
+        if budget.keep is None:
+            return None
+        asked = share_of(lengths if budget.per_doc else lengths.sum(), budget.keep).sum()
+        floor = max(budget.min_per_doc, self.run.method.settings.protect)
+        if report.vectors_after > asked and budget.max_doc_error is not None:
+            is_close = report.vectors_after <= 1.001 * asked
+            return (
+                None if is_close else f"it allows {asked:,} vectors, but max_doc_error needs more"
+            )
+        if report.vectors_after > asked:
+            return f"it allows {asked:,} vectors, but each document keeps at least {floor:,}"
+        if (allowed := budget.limits(lengths, 0)[1].sum()) < asked:
+            return f"it asks for {asked:,} vectors, but max_per_doc leaves only {allowed:,}"
+        return None

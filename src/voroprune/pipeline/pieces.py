@@ -1,0 +1,52 @@
+"""A few documents, as a method's worker gets them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from voroprune.collection import POSITIONS, Collection
+from voroprune.kernels.rows import widened
+from voroprune.pipeline.steps import changed
+from voroprune.pipeline.survey import digests_of
+from voroprune.ragged import Ragged
+
+
+@dataclass(frozen=True)
+class Piece:
+    """:param tokens: the documents without padding, each vector with its position in the input.
+    :param documents: their vectors, as methods take them.
+    :param numbers: those of the documents in the source.
+    :param padded_lengths: each document's rows in the input.
+    """
+
+    tokens: Collection
+    documents: Ragged
+    numbers: np.ndarray
+    padded_lengths: np.ndarray
+
+    @staticmethod
+    def of(batch: Collection, numbers: np.ndarray) -> "Piece":
+        positions = (np.arange(len(batch.vectors)) - batch.starts()).astype(np.int32)
+        marked = batch.replaced(token_data=batch.token_data | {POSITIONS: positions}, members=None)
+        tokens = marked.without_padding()
+        return Piece(
+            tokens, Ragged(widened(tokens.vectors), tokens.lengths), numbers, batch.lengths
+        )
+
+
+@dataclass(frozen=True)
+class OnPieces:
+    """A step's work. It makes sure that the documents still are what the survey saw."""
+
+    work: Callable[[Piece], Any]
+    digests: np.ndarray
+    name: str
+
+    def __call__(self, batch: Collection, numbers: np.ndarray) -> Any:
+        piece = Piece.of(batch, numbers)
+        is_known = numbers.max(initial=-1) < len(self.digests)
+        if not is_known or not np.array_equal(digests_of(piece.documents), self.digests[numbers]):
+            raise changed(self.name)
+        return self.work(piece)

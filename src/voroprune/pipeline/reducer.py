@@ -1,0 +1,135 @@
+"""The third pass: turn each document, its plan and its count into the vectors that are stored."""
+
+import threading
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from voroprune.collection import POSITIONS, Collection, token_rows
+from voroprune.evaluation.mean_error import ErrorCap
+from voroprune.methods.base import Example, Method, Reduction
+from voroprune.pipeline.pieces import Piece
+from voroprune.pipeline.plans import Plans
+from voroprune.pipeline.steps import Arrays
+from voroprune.ragged import Ragged
+from voroprune.stores.base import Form
+
+_MEMO_BYTES = 128 << 20
+_PRECISION = 16  # a document's floor is found to one part in this many
+
+
+class Memo(dict[Hashable, Reduction]):
+    """Reductions that a search for the budget has made, and may need again. The oldest go first."""
+
+    def __init__(self) -> None:
+        self._bytes, self._lock = 0, threading.Lock()
+
+    def add(self, key: Hashable, reduction: Reduction) -> None:
+        with self._lock:
+            if key not in self:
+                self[key] = reduction
+                self._bytes += _size(reduction)
+            while self._bytes > _MEMO_BYTES:
+                self._bytes -= _size(self.pop(next(iter(self))))
+
+
+@dataclass(frozen=True)
+class Reducer:
+    """A calibrated method, with the counts that a budget has chosen.
+
+    :param is_copy: the budget keeps everything, so not even lengths may change.
+    """
+
+    method: Method
+    plans: Plans
+    counts: np.ndarray
+    form: Form
+    is_copy: bool = False
+    cap: ErrorCap | None = None
+    memo: Memo | None = None
+
+    def __call__(self, piece: Piece) -> Collection:
+        counts = self.counts[piece.numbers]
+        if self.cap is None:
+            return self._stored(piece, counts)
+        # Errors do not always fall as a count rises, so even one above its floor is checked.
+        exceeds, reducer = self.cap.judge(piece.documents), replace(self, memo=Memo())
+        while True:
+            small = reducer._stored(piece, counts)
+            if not (is_over := exceeds(small) & (counts < piece.tokens.lengths)).any():
+                return small
+            counts = np.minimum(counts + is_over * (1 + counts // _PRECISION), piece.tokens.lengths)
+
+    def floors(self, piece: Piece) -> Arrays:
+        """How many vectors each document needs to stay within the cap."""
+        assert self.cap
+        exceeds, reducer = self.cap.judge(piece.documents), replace(self, memo=Memo())
+        high = piece.tokens.lengths
+        low = np.minimum(high, max(1, self.method.settings.protect))
+        while (is_open := high - low > high // _PRECISION).any():
+            middle = np.where(is_open, np.sqrt(low * high).astype(np.int64), high)
+            is_over = exceeds(reducer._stored(piece, middle)) & is_open
+            low, high = np.where(is_over, middle + 1, low), np.where(is_over, high, middle)
+        return {"lengths": high}
+
+    def unstored(self, piece: Piece, counts: np.ndarray) -> Collection:
+        reductions = self._reductions(piece, counts)
+        rows = Ragged.of([reduction.rows for reduction in reductions], np.int64)
+        shifts = np.repeat(piece.tokens.offsets[:-1], rows.lengths)
+        small = piece.tokens.with_rows(rows.values + shifts, rows.lengths)
+        if self.method.merges:
+            vectors = [r.vectors for r in reductions if r.vectors is not None]
+            small.vectors[:] = _in_type(
+                np.concatenate([small.vectors[:0], *vectors]), small.vectors
+            )
+            members = [r.members for r in reductions if r.members is not None]
+            small.members = _by_position(Ragged.of(members, np.int16).values, piece)
+        return small
+
+    def _stored(self, piece: Piece, counts: np.ndarray) -> Collection:
+        return self.form.stored(self.unstored(piece, counts), piece.tokens)
+
+    def _reductions(self, piece: Piece, counts: np.ndarray) -> list[Reduction]:
+        """If the method merges, each has vectors and members."""
+        method, protect = self.method, self.method.settings.protect
+        found: list[Reduction | None] = []
+        tasks: dict[int, tuple[Hashable, Example]] = {}
+        for number, document, count in zip(
+            piece.numbers.tolist(), piece.documents, counts.tolist(), strict=True
+        ):
+            key: Hashable = number, count, method.calibration
+            if count == len(document):
+                vectors = document if self.is_copy or not count else method.carried(document)
+                found.append(Reduction(np.arange(count), vectors, np.arange(count)))
+                continue
+            found.append(None if self.memo is None else self.memo.get(key))
+            if found[-1] is None:
+                tasks[len(found) - 1] = key, Example(document, self.plans[number], count)
+        fresh = method.reduce_all([example for _, example in tasks.values()])
+        for (place, (key, example)), reduction in zip(tasks.items(), fresh, strict=True):
+            if reduction.vectors is not None and protect:
+                reduction.vectors[:protect] = method.carried(example.document[:protect])
+            if self.memo is not None:
+                self.memo.add(key, reduction)
+            found[place] = reduction
+        return [reduction for reduction in found if reduction is not None]
+
+
+def _size(reduction: Reduction) -> int:
+    return 512 + sum(array.nbytes for array in reduction if array is not None)
+
+
+def _by_position(values: np.ndarray, piece: Piece) -> Ragged:
+    """A value for each token, as one for each row of the input; -1 for padding."""
+    rows = Ragged(np.full(piece.padded_lengths.sum(), -1, values.dtype), piece.padded_lengths)
+    starts = np.repeat(rows.offsets[:-1], piece.tokens.lengths)
+    rows.values[starts + piece.tokens.token_data[POSITIONS]] = values
+    return rows
+
+
+def _in_type(vectors: np.ndarray, originals: np.ndarray) -> np.ndarray:
+    """New vectors in the type of the originals: finite, and never a zero row, which is padding."""
+    limit = float(min(np.finfo(originals.dtype).max, np.finfo(vectors.dtype).max))
+    stored = np.clip(vectors, -limit, limit).astype(originals.dtype)
+    return np.where(token_rows(stored)[:, None], stored, originals)

@@ -1,0 +1,122 @@
+"""What a run saved, and what that cost."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from voroprune.display import Shown
+from voroprune.evaluation.intervals import Estimate
+from voroprune.evaluation.mean_error import Errors, Tail
+from voroprune.pipeline.figures import Gauges
+from voroprune.ragged import Ragged
+from voroprune.sizes import readable_size
+
+_HURT_MOST = 10
+
+
+@dataclass(repr=False)
+class Report(Shown):
+    """Errors and overlap are measured on a sample, as the target stores it, when first asked for.
+
+    :param bytes_before: the size of the vectors alone, without padding; likewise `bytes_after`.
+    :param disk_bytes_before: the size of the source's files, if it has any, without caches.
+    :param budget_met: false if floors or caps stood in the budget's way; `notes` then says how.
+    """
+
+    method: str
+    documents: int
+    vectors_before: int
+    vectors_after: int
+    bytes_before: int
+    bytes_after: int
+    disk_bytes_before: int | None
+    disk_bytes_after: int | None
+    budget_met: bool
+    remarks: list[str]
+    _advise: Callable[[], list[str]] = field(compare=False)
+    _gauges: Gauges = field(compare=False)
+    _shrunk: Ragged = field(compare=False)
+
+    @property
+    def kept(self) -> float:
+        return self.vectors_after / self.vectors_before if self.vectors_before else 1.0
+
+    @property
+    def mean_error(self) -> float:
+        """The mean change in MaxSim for a fresh unit probe."""
+        return self._errors.mean.value
+
+    @property
+    def error_by_document(self) -> Tail:
+        """The 99th percentile and the maximum of the documents' own Mean Errors."""
+        return self._errors.by_document
+
+    @property
+    def error_by_probe(self) -> Tail:
+        """The same, of the change for one probe on one document."""
+        return self._errors.by_probe
+
+    @property
+    def hurt_most(self) -> dict[str | int, float]:
+        """The ids of the sampled documents with the highest Mean Error, and that error."""
+        means = self._errors.means
+        worst = np.argsort(-means, kind="stable")[: min(_HURT_MOST, np.count_nonzero(means))]
+        return dict(
+            zip(self._gauges.sample.ids[worst].tolist(), means[worst].tolist(), strict=True)
+        )
+
+    @cached_property
+    def estimated_overlap(self) -> Estimate | None:
+        """Top-10 overlap on pseudo-queries, with its likely range; None for too few documents."""
+        return self._gauges.overlap(self._shrunk)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """The remarks, then the method's advice, which may take a moment to work out."""
+        return [*self.remarks, *self._advise()]
+
+    def to_dict(self) -> dict[str, Any]:
+        stated = {name: getattr(self, name) for name in self.__annotations__ if name[0] != "_"}
+        del stated["remarks"]
+        return stated | {
+            "kept": self.kept,
+            "mean_error": self.mean_error,
+            "error_by_document": self.error_by_document._asdict(),
+            "error_by_probe": self.error_by_probe._asdict(),
+            "hurt_most": [
+                {"id": id_, "mean_error": error} for id_, error in self.hurt_most.items()
+            ],
+            "estimated_overlap": self.estimated_overlap and self.estimated_overlap._asdict(),
+            "notes": self.notes,
+        }
+
+    def facts(self) -> dict[str, str]:
+        tails = {"document": self.error_by_document, "probe": self.error_by_probe}
+        overlap = self.estimated_overlap
+        return {
+            "Method": self.method,
+            "Documents": f"{self.documents:,}",
+            "Vectors": f"{self.vectors_before:,} -> {self.vectors_after:,} ({self.kept:.1%} kept)",
+            "Vector bytes": _sizes(self.bytes_before, self.bytes_after),
+            "On disk": _sizes(self.disk_bytes_before, self.disk_bytes_after),
+            "Top-10 overlap": f"{overlap.roughly()}, estimated without queries" if overlap else "",
+            "Mean Error": f"{self.mean_error:.4g}",
+            **{
+                f"  by {unit}": f"99th percentile {tail.p99:.3g}, maximum {tail.max:.3g}"
+                for unit, tail in tails.items()
+            },
+            "  hurt most": ", ".join(map(repr, list(self.hurt_most)[:3])),
+        }
+
+    @cached_property
+    def _errors(self) -> Errors:
+        return self._gauges.errors(self._shrunk)
+
+
+def _sizes(before: int | None, after: int | None) -> str:
+    if after is None:
+        return ""
+    return " -> ".join(readable_size(size) for size in (before, after) if size is not None)

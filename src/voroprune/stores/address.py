@@ -1,0 +1,68 @@
+"""Tells from a URL, a name or a folder's content which kind of store is meant."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from voroprune.paths import PathLike, as_path, is_url
+
+_PLAID_SIGNS = ("centroids.pt", "doclens.0.json", "ivf.npy", "plan.json", "fast_plaid_index")
+
+
+class Address(NamedTuple):
+    """:param kind: `qdrant`, `lancedb`, `objects`, `plaid`, or `files` for all else.
+    :param field: what follows a `#` in a database's address: the name of its multivector.
+    """
+
+    kind: str
+    place: str
+    field: str | None = None
+
+
+def address_of(given: PathLike, name: str = "a path") -> Address:
+    if is_url(given) and str(given).startswith("file:"):
+        from urllib.request import url2pathname
+
+        given = url2pathname(urlsplit(str(given)).path)
+    text = str(given if is_url(given) else as_path(given, name))
+    head, mark, field = text.rpartition("#")
+    if mark and (is_url(text) or not Path(text).exists()):
+        address = _without_field(head)
+        if address.kind in ("qdrant", "lancedb"):
+            return address._replace(field=field)
+    return _without_field(text)
+
+
+def local_path(given: object) -> object:
+    """The file or folder that an input's address names, or else the input itself."""
+    if not isinstance(given, str | os.PathLike):
+        return given
+    address = address_of(given)
+    if address.kind in ("qdrant", "lancedb") and not is_url(address.place):
+        # A database's folder may get a new collection beside the only one that it has.
+        inner = [*Path(address.place).glob("*.lance"), *Path(address.place).glob("collection/*")]
+        return inner[0] if len(inner) == 1 else address.place
+    return address.place
+
+
+def qdrant_folder(path: Path) -> tuple[Path, str | None]:
+    """The storage folder, and the collection if the path goes on as collection/NAME."""
+    return (path.parent.parent, path.name) if path.parent.name == "collection" else (path, None)
+
+
+def _without_field(text: str) -> Address:
+    if is_url(text):
+        return Address("qdrant" if text.lower().startswith("http") else "objects", text)
+    if text.startswith("qdrant:"):
+        return Address("qdrant", str(as_path(text.removeprefix("qdrant:"))))
+    path = Path(text)
+    if path.suffix.lower() in (".npz", ".parquet") or (path / "vectors.npy").exists():
+        return Address("files", text)
+    storage = qdrant_folder(path)[0]
+    if (storage / "meta.json").is_file() and (storage / "collection").is_dir():
+        return Address("qdrant", text)
+    if path.suffix == ".lance" or any(path.glob("*.lance/_versions")):
+        return Address("lancedb", text)
+    is_plaid = any((path / name).exists() for name in _PLAID_SIGNS)
+    return Address("plaid" if is_plaid else "files", text)

@@ -1,0 +1,200 @@
+"""What every store is: a source to read, a target to write, and the form that vectors take."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from voroprune.collection import Collection, Source, token_rows
+from voroprune.errors import InputError
+from voroprune.ragged import spans
+
+SHARD_VALUES = 1 << 23
+"""Numbers in a shard, the unit of checkpoints and of work on a cluster."""
+
+DOCUMENT_ID = "document_id"
+"""The column that names the document that each passage is from, where several share one."""
+
+Block = tuple[int, Collection]
+"""Consecutive documents, after the number of the first."""
+
+
+class Store(ABC):
+    """A collection on disk or in a database. It is also a `Source`."""
+
+    name: str
+    format: str
+    path: Path | None
+    """The file or folder that holds it, if it is local."""
+
+    files: Sequence[Path] = ()
+    """The local files that count toward its size."""
+
+    metric: str | None = None
+    """`cosine` or `dot`, if the store says how it scores."""
+
+    row_bytes: int | None = None
+    """The bytes of one stored vector, if that is not a row of floats."""
+
+    model: Mapping[str, Any] = MappingProxyType({})
+    """What the store records of its encoder: `model`, and perhaps `query_length`."""
+
+    own_data: Sequence[str] = ()
+    """Token data and columns that the store made up, and that its users do not know."""
+
+    is_shareable = False
+    """Whether other machines can each read a shard, without reading all before it."""
+
+    remarks: Sequence[str] = ()
+    """What a report should say of this source."""
+
+    @abstractmethod
+    def blocks(self, numbers: np.ndarray | None = None) -> Iterator[Block]:
+        """At least the documents with these rising numbers; else all, in at least one block."""
+
+    @abstractmethod
+    def sizes(self) -> np.ndarray:
+        """About how many numbers each document holds, known without reading its vectors."""
+
+    def batches(self) -> Iterator[Collection]:
+        return (block for _, block in self.blocks())
+
+    def shards(self) -> list[np.ndarray]:
+        return shards_of(np.arange(len(sizes := self.sizes())), sizes)
+
+    def stamp(self) -> object:
+        """Changes whenever the content does."""
+        return file_stamp(self.files)
+
+    def disk_bytes(self) -> int | None:
+        return sum(file.stat().st_size for file in self.files) if self.files else None
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """How a target holds vectors. Workers apply it, so that what is measured is what is stored."""
+
+    def row_bytes(self, width: int, dtype: np.dtype) -> int:
+        return width * dtype.itemsize
+
+    def fitted(self, shrink: Callable[[], Collection], tokens: Collection) -> "Form":
+        """This form, adjusted to what `shrink` makes of a few documents' `tokens`."""
+        return self
+
+    def stored(self, small: Collection, tokens: Collection) -> Collection:
+        """`small`, which was made of `tokens`, with the vectors that the target will give back."""
+        return small
+
+    def without_vectors(self, stored: Collection) -> Collection:
+        """For a checkpoint: less whatever `with_vectors` can restore."""
+        return stored
+
+    def with_vectors(self, stored: Collection) -> Collection:
+        return stored
+
+
+@dataclass(frozen=True)
+class Floats(Form):
+    """Rows of one float type."""
+
+    dtype: np.dtype
+
+    def row_bytes(self, width: int, dtype: np.dtype) -> int:
+        return width * self.dtype.itemsize
+
+    def stored(self, small: Collection, tokens: Collection) -> Collection:
+        if small.vectors.dtype == self.dtype:
+            return small
+        with np.errstate(over="ignore"):
+            vectors = small.vectors.astype(self.dtype)
+        is_lost = np.isinf(vectors).any(axis=1) | (token_rows(vectors) != token_rows(small.vectors))
+        if is_lost.any():
+            document = small.ids[small.owners()[is_lost.argmax()]].item()
+            raise InputError(
+                f"document {document!r} has values beyond the range of {self.dtype}; "
+                "choose a wider dtype"
+            )
+        return small.replaced(vectors=vectors)
+
+
+class Target(ABC):
+    """Where a collection is written, whole or not at all."""
+
+    name: str
+    path: Path | None
+    """The file or folder that will hold it, if it is local."""
+
+    form: Form = Form()
+    metric: str | None = None
+    remarks: Sequence[str] = ()
+    takes_dtype = False
+    copies = 1
+    """How many times its size it takes on disk while it is written."""
+
+    def reading(self, source: Store) -> Store:
+        """The source, as it must be read to be written here."""
+        return source
+
+    @abstractmethod
+    def check(self, overwrite: bool, inputs: Iterable[object]) -> None:
+        """Refuse now what `write` would refuse at the end, and any harm to `inputs`."""
+
+    @abstractmethod
+    def write(self, batches: Iterable[Collection], overwrite: bool, most_bytes: float) -> None:
+        """:raises TooLargeError: instead of leaving more than `most_bytes` on disk."""
+
+    @abstractmethod
+    def bytes_for(self, batches: Iterable[Collection]) -> int | None:
+        """The size on disk of a target that held just these, if that can be known."""
+
+    def disk_bytes(self) -> int | None:
+        return self.opened().disk_bytes()
+
+    @abstractmethod
+    def opened(self) -> Store:
+        """What was written."""
+
+
+def selected(source: Source, numbers: np.ndarray) -> Iterator[Block]:
+    """The documents with these rising numbers, each batch after its place among `numbers`."""
+    blocks = source.blocks(numbers) if isinstance(source, Store) else numbered(source.batches())
+    for first, block in blocks:
+        if len(wanted := among(numbers, first, first + len(block))):
+            yield int(np.searchsorted(numbers, first)), block.take(wanted - first)
+
+
+def numbered(batches: Iterable[Collection], first: int = 0) -> Iterator[Block]:
+    for batch in batches:
+        yield first, batch
+        first += len(batch)
+
+
+def among(numbers: np.ndarray, start: int, stop: int) -> np.ndarray:
+    return numbers[slice(*np.searchsorted(numbers, [start, stop]))]
+
+
+def wanted_spans(lengths: np.ndarray, rows: int, numbers: np.ndarray | None) -> Iterator[slice]:
+    """For a store that can seek: runs of about `rows` rows at most, which cover `numbers`."""
+    if numbers is None:
+        yield from spans(lengths, rows)
+    elif len(numbers := among(numbers, 0, len(lengths))):
+        low = int(numbers[0])
+        for span in spans(lengths[low : numbers[-1] + 1], rows):
+            if len(wanted := among(numbers, low + span.start, low + span.stop)):
+                yield slice(int(wanted[0]), int(wanted[-1]) + 1)
+
+
+def shards_of(numbers: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
+    return [numbers[span] for span in spans(sizes, SHARD_VALUES)]
+
+
+def file_stamp(files: Iterable[Path]) -> list[tuple[str, int, int, int]]:
+    """Locks and SQLite's shared memory are left out, since mere readers write to those."""
+    statuses = [
+        (file.name, file.stat()) for file in files if not file.name.endswith(("lock", "-shm"))
+    ]
+    return [(name, info.st_ino, info.st_size, info.st_mtime_ns) for name, info in statuses]

@@ -1,0 +1,71 @@
+"""The names that PyLate and RAGatouille keep for an index's documents."""
+
+import sqlite3
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from voroprune.stores.arrays import read_json, reading
+from voroprune.stores.plaid.pickles import plain_loads
+
+_PYLATE = "plaid_ids_to_documents_ids"
+
+
+class _NumpyType:
+    """Stands in for the dtype of an id that came from a NumPy array."""
+
+    def __init__(self, code: str, *_: object) -> None:
+        self.code = code
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+
+def _numpy_scalar(kind: _NumpyType, data: bytes) -> str | int:
+    if kind.code.startswith("U"):
+        return data.decode("utf-32-le")
+    return int.from_bytes(data, "little", signed=kind.code.startswith("i"))
+
+
+_STAND_INS = {
+    ("numpy", "dtype"): _NumpyType,
+    ("numpy.core.multiarray", "scalar"): _numpy_scalar,
+    ("numpy._core.multiarray", "scalar"): _numpy_scalar,
+}
+
+
+def read_names(folder: Path, count: int) -> np.ndarray | None:
+    """A name for each of `count` pids, if the folder has a map. Passages may share one."""
+    paths = (
+        folder / name for name in (f"{_PYLATE}.pkl", f"{_PYLATE}.sqlite", "pid_docid_map.json")
+    )
+    path = next((path for path in paths if path.exists()), None)
+    if path is None:
+        return None
+    found = read_json(path) if path.suffix == ".json" else None
+    with reading(path):
+        if path.suffix != ".json":
+            found = _rows(path) if path.suffix == ".sqlite" else _loads(path.read_bytes())
+        if not isinstance(found, Mapping) or not all(
+            isinstance(value, str | int) for pair in found.items() for value in pair
+        ):
+            raise ValueError("it is no map from numbers to ids")
+        names = {int(pid): name for pid, name in found.items()}
+    return np.array([str(names.get(pid, f"deleted-{pid}")) for pid in range(count)], str)
+
+
+def _loads(data: bytes) -> Any:
+    return plain_loads(data, _STAND_INS)
+
+
+def _rows(path: Path) -> dict[Any, Any]:
+    """The table that SqliteDict keeps. An immutable database gets no lock and no journal."""
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as base:
+            rows = base.execute('SELECT key, CAST(value AS BLOB) FROM "unnamed"').fetchall()
+    except sqlite3.Error as error:
+        raise ValueError(str(error)) from None
+    return {key: _loads(value or b"") for key, value in rows}

@@ -1,0 +1,135 @@
+"""Indexes that the real engines build, and then load, search and update after shrinking."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from plaid_files import contents
+
+import voroprune
+
+BUILDS = {
+    "colbert": ("colbert", {"nbits": 2, "chunk": 25}),
+    "colbert, 1 bit": ("colbert", {"nbits": 1}),
+    "fast-plaid": ("fast-plaid", {"nbits": 4, "chunk": 25}),
+    "fast-plaid, frozen, 8 bits": ("fast-plaid", {"nbits": 8, "freeze": True}),
+    "fast-plaid 1.4": ("fast-plaid-1.4", {"nbits": 2, "chunk": 25}),
+    "pylate": ("pylate", {"use_fast": True}),
+    "pylate on colbert": ("pylate", {"use_fast": False, "nbits": 2}),
+}
+COUNT = 60
+
+
+@pytest.fixture(scope="module")
+def files(sample, tmp_path_factory):
+    folder, docs = tmp_path_factory.mktemp("vectors"), sample[0]
+    parts = {"docs": docs[:COUNT], "new": docs[COUNT : COUNT + 3], "queries": sample[1][:4]}
+    for name, part in (
+        parts | {"asks for new": docs[COUNT : COUNT + 1], "asks for 5": docs[5:6]}
+    ).items():
+        voroprune.write(part, folder / f"{name}.npz")
+    return lambda name: folder / f"{name}.npz"
+
+
+@pytest.fixture(scope="module", params=BUILDS)
+def built(request, engine, files, sample, tmp_path_factory):
+    """An engine, and an index of its own from which it has deleted the second document."""
+    name, options = BUILDS[request.param]
+    folder, process = tmp_path_factory.mktemp("indexes") / "full", engine(name)
+    process.build(folder, files("docs"), **options)
+    if not options.get("freeze"):
+        process.delete(folder, [str(sample[0].ids[1]) if name == "pylate" else 1])
+    return process, folder
+
+
+def assert_scores_are_maxsim(process, folder, queries):
+    index = voroprune.read(folder)
+    exact, ids = voroprune.maxsim(queries, index), index.ids.tolist()
+    found = process.search(folder, queries)["hits"]
+    for scores, hits in zip(exact, found, strict=True):
+        assert len(hits) >= 5
+        np.testing.assert_allclose(
+            [s for _, s in hits], [scores[ids.index(i)] for i, _ in hits], rtol=2e-3
+        )
+        assert scores[ids.index(hits[0][0])] > scores.max() - 0.05
+    return [[id_ for id_, _ in hits] for hits in found]
+
+
+@pytest.mark.parametrize("options", [{"method": "voronoi"}, {}, {"nbits": 4}], ids=str)
+def test_an_engine_searches_and_updates_what_we_write(built, files, sample, tmp_path, options):
+    (process, full), small, names = built, tmp_path / "small", sample[0].ids.tolist()
+    before = contents(full)
+    result = voroprune.shrink(full, small, keep=0.4, **options)
+    assert contents(full) == before
+    assert result.ids.tolist() == voroprune.read(full).ids.tolist()
+    assert result.report.kept == pytest.approx(0.4, abs=0.001)
+    assert result.report.disk_bytes_after < result.report.disk_bytes_before or "nbits" in options
+    assert_scores_are_maxsim(process, small, files("queries"))
+
+    fifth = assert_scores_are_maxsim(process, small, files("asks for 5"))[0][0]
+    if process.name.startswith("fast"):
+        assert process.names(small)[fifth] == names[5]
+    else:
+        assert fifth == (names[5] if process.name == "pylate" else 5)
+    process.add(small, files("new"))
+    process.delete(small, [fifth])
+    assert fifth not in assert_scores_are_maxsim(process, small, files("asks for 5"))[0] or (
+        process.name.startswith("fast") and names[5] not in process.names(small)
+    )
+    updated = voroprune.read(small)
+    newest = assert_scores_are_maxsim(process, small, files("asks for new"))[0][0]
+    assert newest == updated.ids[-3]
+    assert (
+        len(updated.vectors)
+        < result.report.vectors_after + sample[0].lengths[COUNT : COUNT + 3].sum()
+    )
+
+
+def test_what_an_engine_decodes_is_what_we_do(built, files, tmp_path):
+    process, full = built
+    assert_scores_are_maxsim(process, shutil.copytree(full, tmp_path / "copy"), files("queries"))
+
+
+@pytest.mark.parametrize(
+    ("builder", "reader"), [("fast-plaid", "fast-plaid-1.4"), ("fast-plaid-1.4", "fast-plaid")]
+)
+def test_either_fast_plaid_reads_what_came_from_the_other(engine, files, tmp_path, builder, reader):
+    """The source has grown new centroids, has a buffer, and has lost all of its first chunk."""
+    process, full = engine(builder), tmp_path / "full"
+    process.build(full, files("docs"), nbits=2, chunk=25, start_from_scratch=0)
+    process.add(full, files("new"), buffer_size=1, start_from_scratch=0)
+    process.add(full, files("asks for 5"), start_from_scratch=0)
+    process.delete(full, list(range(25)))
+    voroprune.shrink(full, tmp_path / "small", keep=0.5)
+    assert (full / "buffer.npy").exists()
+    assert_scores_are_maxsim(engine(reader), tmp_path / "small", files("queries"))
+
+
+def test_colbert_variants(engine, files, tmp_path):
+    """With RAGatouille's files, loaded by memory map, and with the inverted file's old name."""
+    process, full = engine("colbert"), tmp_path / "full"
+    process.build(full, files("docs"), nbits=2)
+    metadata = json.loads((full / "metadata.json").read_text())
+    metadata["config"]["index_name"], metadata["RAGatouille"] = "full", {"index_config": {}}
+    (full / "metadata.json").write_text(json.dumps(metadata))
+    (full / "collection.json").write_text(json.dumps(["text"] * COUNT))
+    voroprune.shrink(full, small := tmp_path / "small", keep=0.25)
+    written = json.loads((small / "metadata.json").read_text())
+    assert (written["config"]["index_name"], written["RAGatouille"]) == (
+        "small",
+        {"index_config": {}},
+    )
+    assert contents(small)["collection.json"] == contents(full)["collection.json"]
+    mapped = process.search(small, files("queries"), load_index_with_mmap=True)["hits"]
+    assert mapped == process.search(small, files("queries"))["hits"]
+
+    (full / "ivf.pid.pt").rename(full / "ivf.pt")
+    voroprune.shrink(full, tmp_path / "other", keep=0.25)
+    assert contents(tmp_path / "other")["ivf.pid.pt"] == contents(small)["ivf.pid.pt"]
+
+    data = bytearray((full / "0.residuals.pt").read_bytes())
+    data[5000] ^= 1
+    (full / "0.residuals.pt").write_bytes(data)
+    with pytest.raises(voroprune.InputError, match=r"0\.residuals\.pt: damaged"):
+        voroprune.read(full)
