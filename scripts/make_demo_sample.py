@@ -4,6 +4,7 @@ python scripts/make_demo_sample.py
 """
 
 import ast
+import json
 import platform
 import random
 import sysconfig
@@ -12,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from voroprune.integrations.encoder import DEFAULT_MODEL, Encoder
+from voroprune.tokens import VOCABULARY, vocabulary_of
 
 FOLDER = Path(__file__).parents[1] / "src/voroprune/demo"
 LIBRARY = Path(sysconfig.get_path("stdlib"))
@@ -57,6 +59,9 @@ def main() -> None:
             f"{part}_ids": collection.ids,
             f"{part}_token_ids": collection.token_data["token_ids"],
         }
+    texts_by_id = vocabulary_of(collection)
+    used = np.union1d(arrays["corpus_token_ids"], arrays["queries_token_ids"]).tolist()
+    arrays[VOCABULARY] = np.array(json.dumps({id_: texts_by_id[id_] for id_ in used}))
     np.savez_compressed(FOLDER / "sample.npz", **arrays)
     write_notice()
 

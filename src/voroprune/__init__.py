@@ -10,12 +10,16 @@ if TYPE_CHECKING:
     from voroprune.files import read, write
     from voroprune.integrations.encoder import encode
     from voroprune.pipeline import Profile, Ranking, rank, shrink
+    from voroprune.studies.curves import curve
+    from voroprune.studies.survival import analyse
 
 __all__ = [
     "Collection",
     "InputError",
     "Profile",
     "Ranking",
+    "analyse",
+    "curve",
     "encode",
     "evaluate",
     "maxsim",
@@ -31,6 +35,8 @@ _HOMES = {
     "InputError": "errors",
     "Profile": "pipeline",
     "Ranking": "pipeline",
+    "analyse": "studies.survival",
+    "curve": "studies.curves",
     "encode": "integrations.encoder",
     "evaluate": "evaluation",
     "maxsim": "evaluation",

@@ -28,6 +28,8 @@ def build_parser() -> argparse.ArgumentParser:
         ("shrink", "Write a smaller copy of a collection.", _shrink),
         ("rank", "Save the Voronoi order, to cut at any budget later.", _rank),
         ("evaluate", "Compare search on a full and a shrunk collection.", _evaluate),
+        ("curve", "Show what each of many budgets would cost.", _curve),
+        ("analyse", "Show which tokens survive, and how heuristics agree.", _analyse),
         ("info", "Check and describe a collection, a ranking or a profile.", _info),
         ("convert", "Copy a collection into another format.", _convert),
         ("encode", "Turn texts into vectors (needs the extra 'encode').", _encode),
@@ -72,9 +74,10 @@ def _shrink(command: argparse.ArgumentParser) -> None:
     add("--dry-run", action="store_true", help="only estimate time, memory and size")
 
 
-def _method_options(group: Any) -> None:
+def _method_options(group: Any, nargs: str | None = None) -> None:
     add = group.add_argument
-    add("--method", choices=METHODS, metavar="M", help=f"{', '.join(METHODS)} (default {DEFAULT})")
+    names = f"{', '.join(METHODS)} (default {DEFAULT})"
+    add("--method", choices=METHODS, nargs=nargs, metavar="M", help=names)
     add("--norms", choices=NORMS, help="lengths of merged vectors (default: what suits the store)")
     add("--effort", choices=EFFORTS, help="refit: speed or quality (default normal)")
     _ranking_options(group)
@@ -128,6 +131,24 @@ def _evaluate(command: argparse.ArgumentParser) -> None:
     _questions(command, required=True)
     add("--exhaustive", action="store_true", help="score all of SMALL even if it is large")
     add("--min-grade", type=int, metavar="G", help="least grade for MRR and recall (default 1)")
+    _threads(command)
+
+
+def _curve(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("source", metavar="SOURCE", help=_COLLECTION)
+    add("--keep", type=_share, nargs="+", metavar="SHARE", help="default: seven, from 75%% to 6%%")
+    add("--per-doc", action="store_true", help="keep those shares of every document")
+    _questions(command.add_argument_group("queries"))
+    _method_options(command.add_argument_group("method"), nargs="+")
+    _threads(command)
+
+
+def _analyse(command: argparse.ArgumentParser) -> None:
+    command.add_argument("source", metavar="SOURCE", help=_COLLECTION)
+    command.add_argument("--keep", type=_share, metavar="SHARE", help="default: 0.5")
+    _ranking_options(command)
+    _vocabulary(command)
     _threads(command)
 
 

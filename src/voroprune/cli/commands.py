@@ -32,6 +32,14 @@ def evaluate(**options: Any) -> Output:
     return _output(voroprune.evaluate(**options))
 
 
+def curve(source: str, **options: Any) -> Output:
+    return _output(voroprune.curve(source, **options))
+
+
+def analyse(source: str, **options: Any) -> Output:
+    return _output(voroprune.analyse(source, **options))
+
+
 def convert(source: str, **options: Any) -> Output:
     from voroprune import files
 

@@ -11,6 +11,7 @@ from voroprune.evaluation.search import search
 from voroprune.methods import MAIN_METHODS
 from voroprune.pipeline import shrink
 from voroprune.sizes import readable_size
+from voroprune.tokens import VOCABULARY
 
 _SHARES = (0.5, 0.25, 0.125)
 
@@ -27,6 +28,7 @@ def load_sample() -> tuple[Collection, Collection, dict[str, dict[str, int]]]:
                 arrays[f"{name}_lengths"],
                 arrays[f"{name}_ids"],
                 {"token_ids": arrays[f"{name}_token_ids"]},
+                metadata={VOCABULARY: arrays[VOCABULARY]},
             )
 
         docs, queries = collection("corpus"), collection("queries")

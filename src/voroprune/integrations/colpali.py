@@ -42,6 +42,7 @@ class VoroprunePooler(BaseTokenPooler):
         if options:
             raise InputError(f"{next(iter(options))} does not apply; give the pooler its budget")
         pooled, small = self._pooling(embeddings, num_workers)
+        cells: list[Any]
         if small.members is None:
             cells = [rows[:, None].astype(np.int64) for rows in small.positions or ()]
         else:

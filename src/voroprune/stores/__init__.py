@@ -59,7 +59,7 @@ def open_target(
     if opened is None:
         path = as_path(address.place)
         is_plain = is_conversion or path.suffix.lower() in (".npz", ".npy", ".parquet")
-        opened = FileTarget(path) if is_plain or not source else _target_like(source, path, nbits)
+        opened = FileTarget(path) if is_plain or not source else target_like(source, path, nbits)
     if nbits is not None and not hasattr(opened.form, "codec"):
         raise InputError("nbits applies to a PLAID target, made from a PLAID index; drop it")
     if dtype is not None:
@@ -98,7 +98,7 @@ def _named_target(address: Address, source: Store | None) -> Target | None:
     return None
 
 
-def _target_like(source: Store, path: Path, nbits: int | None) -> Target:
+def target_like(source: Store, path: Path, nbits: int | None = None) -> Target:
     if source.format in ("qdrant", "lancedb"):
         return _named_target(Address(source.format, str(path)), source)  # type: ignore[return-value]
     if source.format in ("npz", "npy", "parquet"):

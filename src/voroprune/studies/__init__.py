@@ -1,0 +1,1 @@
+"""What many budgets or methods would do to a collection. Nothing here writes one."""

@@ -1,0 +1,218 @@
+"""Size, Mean Error and search quality over many budgets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voroprune.budget import Budget
+from voroprune.display import Shown, Table
+from voroprune.errors import InputError
+from voroprune.evaluation.intervals import Estimate
+from voroprune.evaluation.measures import NDCG
+from voroprune.evaluation.qrels import Qrels
+from voroprune.inputs import Documents
+from voroprune.methods.base import Settings
+from voroprune.paths import PathLike
+from voroprune.pipeline.settings import checked_settings, read_probes, read_stopwords
+from voroprune.sizes import readable_size
+from voroprune.studies.sweep import Outcome, Study, studied
+
+SHARES = (0.75, 0.5, 0.35, 0.25, 0.175, 0.125, 0.0625)
+
+
+class Point(NamedTuple):
+    """:param bytes: of the vectors alone, as the source's format stores them.
+    :param overlap: of the top ten, with its 95% interval; or with no queries, an estimate.
+    :param retained: nDCG@10 as a share of the full collection's.
+    """
+
+    method: str
+    keep: float
+    kept: float
+    vectors: int
+    bytes: int
+    mean_error: float
+    overlap: Estimate | None
+    ndcg: float | None = None
+    retained: Estimate | None = None
+
+
+class Fit(NamedTuple):
+    """nDCG@10 as `intercept` + `slope` times Mean Error."""
+
+    slope: float
+    intercept: float
+    r2: float
+
+
+@dataclass(frozen=True, repr=False)
+class Curve(Shown):
+    """:param queries: how many were used; with 0, overlap is estimated from pseudo-queries."""
+
+    points: list[Point]
+    documents: int
+    vectors: int
+    bytes: int
+    queries: int
+    ndcg: float | None
+    remarks: list[str]
+
+    @staticmethod
+    def of(study: Study, points: list[Point]) -> "Curve":
+        seen, contest = study.survey, study.contest
+        vectors, sample = int(seen.lengths.sum()), seen.sample
+        row_bytes = (
+            getattr(study.source, "row_bytes", None) or sample.width * sample.vectors.itemsize
+        )
+        ndcg = (
+            float(contest.ndcgs(contest.full)[1].mean())
+            if contest and contest.questions.labels
+            else None
+        )
+        queries = len(contest.full.top) if contest else 0
+        return Curve(
+            points, len(seen.lengths), vectors, vectors * row_bytes, queries, ndcg, study.notes
+        )
+
+    @property
+    def fits(self) -> dict[str, Fit]:
+        """For each method that has labels and three budgets or more."""
+        fits = {}
+        for method in dict.fromkeys(point.method for point in self.points):
+            pairs = [
+                (p.mean_error, p.ndcg)
+                for p in self.points
+                if p.method == method and p.ndcg is not None
+            ]
+            if len(pairs) >= 3 and np.ptp(pairs, axis=0).all():
+                errors, ndcgs = np.transpose(pairs)
+                slope, intercept = np.polyfit(errors, ndcgs, 1).tolist()
+                fits[method] = Fit(slope, intercept, float(np.corrcoef(errors, ndcgs)[0, 1] ** 2))
+        return fits
+
+    @property
+    def notes(self) -> list[str]:
+        lines = [
+            f"{method}: nDCG@10 = {fit.intercept:.4f} {'-' if fit.slope < 0 else '+'} "
+            f"{abs(fit.slope):.3g} x Mean Error, with R^2 {fit.r2:.3f}."
+            for method, fit in self.fits.items()
+        ]
+        guess = "Overlap is estimated from pseudo-queries; --queries measures it."
+        return [*lines, *self.remarks, *([] if self.queries else [guess])]
+
+    def rows(self) -> list[dict[str, Any]]:
+        """A flat record for each point, as `pandas.DataFrame` takes them."""
+        rows = []
+        for point in self.points:
+            row = point._asdict()
+            for name in ("overlap", "retained"):
+                values = row.pop(name) or (None,) * 3
+                row |= dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
+            rows.append(row)
+        return rows
+
+    def to_arrow(self) -> Any:
+        import pyarrow as pa
+
+        return pa.Table.from_pylist(self.rows())
+
+    def to_dict(self) -> dict[str, Any]:
+        whole = {
+            name: getattr(self, name)
+            for name in ("documents", "vectors", "bytes", "queries", "ndcg")
+        }
+        fits = {method: fit._asdict() for method, fit in self.fits.items()}
+        return whole | {"points": self.rows(), "fits": fits, "notes": self.notes}
+
+    def facts(self) -> dict[str, str]:
+        return {
+            "Documents": f"{self.documents:,}",
+            "Vectors": f"{self.vectors:,} ({readable_size(self.bytes)})",
+            "Queries": f"{self.queries:,}; 95% intervals in brackets" if self.queries else "",
+            NDCG: "" if self.ndcg is None else f"{self.ndcg:.4f}",
+        }
+
+    def tables(self) -> list[Table]:
+        rows = [["Method", "Kept", "Size", "Mean Error", "Top-10 overlap", NDCG, "Retained"]]
+        for point in self.points:
+            shown = Estimate.percent if self.queries else Estimate.roughly
+            rows.append(
+                [
+                    point.method,
+                    f"{point.kept:.1%}",
+                    readable_size(point.bytes),
+                    f"{point.mean_error:.4g}",
+                    shown(point.overlap) if point.overlap else "-",
+                    f"{point.ndcg or 0:.4f}",
+                    point.retained.percent() if point.retained else "-",
+                ]
+            )
+        return [[row[: 5 if self.ndcg is None else 7] for row in rows]]
+
+
+def curve(
+    docs: Documents,
+    queries: Documents | None = None,
+    qrels: Qrels | None = None,
+    *,
+    keep: float | Sequence[float] = SHARES,
+    method: str | Sequence[str] | None = None,
+    per_doc: bool = False,
+    norms: str | None = None,
+    effort: str | None = None,
+    probes: int | Documents | None = None,
+    seed: int = 0,
+    protect: int = 0,
+    relu: bool = False,
+    step_size: int = 1,
+    beam_width: int | None = None,
+    stopwords: PathLike | Sequence[str] | None = None,
+    vocabulary: PathLike | None = None,
+    model: str | None = None,
+    ids: PathLike | Sequence[Any] | None = None,
+    threads: int | None = None,
+) -> Curve:
+    """What each share in `keep` would cost, under one method or several.
+
+    The other options mean what they do in `shrink` and `evaluate`.
+    """
+    shares = np.atleast_1d(keep).tolist()
+    names: Sequence[str | None] = [method] if method is None or isinstance(method, str) else method
+    if not shares or not names:
+        raise InputError("give at least one share to keep, and one method")
+    options = read_probes(probes), seed, protect, relu, step_size, norms, effort, beam_width
+    methods = [
+        checked_settings(Settings(name, *options, read_stopwords(stopwords))) for name in names
+    ]
+    for share in shares:
+        Budget(share).check(protect)
+    with studied(
+        docs, queries, qrels, model=model, ids=ids, vocabulary=vocabulary, threads=threads
+    ) as study:
+        points = [
+            point_of(study, share, outcome)
+            for settings in methods
+            for share, outcome in zip(shares, study.sweep(settings, shares, per_doc), strict=True)
+        ]
+        return Curve.of(study, points)
+
+
+def point_of(study: Study, share: float, outcome: Outcome) -> Point:
+    sample, vectors = study.survey.sample, outcome.vectors
+    point = Point(
+        method=str(outcome.run.method.settings.method),
+        keep=share,
+        kept=vectors / int(study.survey.lengths.sum()),
+        vectors=vectors,
+        bytes=vectors * outcome.reducer.form.row_bytes(sample.width, sample.vectors.dtype),
+        mean_error=outcome.errors.mean.value,
+        overlap=None,
+    )
+    if study.contest is None or outcome.hits is None:
+        return point._replace(overlap=study.gauges.overlap(outcome.sample))
+    evaluation = study.contest.evaluation(outcome.hits)
+    if ndcg := evaluation.measures.get(NDCG):
+        point = point._replace(ndcg=ndcg.small, retained=ndcg.retained)
+    return point._replace(overlap=evaluation.overlap)

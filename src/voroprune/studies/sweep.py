@@ -1,0 +1,126 @@
+"""One collection under many budgets. Only its sample and each query's competitors are shrunk."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voroprune.budget import Budget, Removals
+from voroprune.collection import Collection, Source
+from voroprune.errors import InputError
+from voroprune.evaluation.contest import Contest, depth_for
+from voroprune.evaluation.mean_error import Errors
+from voroprune.evaluation.qrels import Qrels
+from voroprune.evaluation.questions import Questions
+from voroprune.evaluation.search import Hits
+from voroprune.inputs import Documents, opened, store_of
+from voroprune.methods.base import Settings
+from voroprune.paths import PathLike
+from voroprune.pipeline.engine import Engine, started
+from voroprune.pipeline.figures import Gauges
+from voroprune.pipeline.goals.quality import competed
+from voroprune.pipeline.reducer import Memo, Reducer
+from voroprune.pipeline.run import Run
+from voroprune.pipeline.survey import survey
+from voroprune.stores import target_like
+from voroprune.stores.base import Form, Target
+
+
+class Outcome(NamedTuple):
+    """One method at one budget.
+
+    :param vectors: how many the whole collection would keep.
+    :param sample: the survey's sample, shrunk and as it would be stored.
+    :param hits: the search results, if there are queries.
+    """
+
+    run: Run
+    reducer: Reducer
+    vectors: int
+    sample: Collection
+    errors: Errors
+    hits: Hits | None
+
+
+class Study:
+    """:param like: a target of the source's own format, which says how vectors would be stored."""
+
+    def __init__(
+        self,
+        source: Source,
+        engine: Engine,
+        like: Target | None = None,
+        questions: Questions | None = None,
+        vocabulary: PathLike | None = None,
+        depth: int | None = None,
+    ) -> None:
+        self.source, self.engine, self.like, self.vocabulary = source, engine, like, vocabulary
+        self.survey = survey(source, engine)
+        if not len(self.survey.sample):
+            raise InputError(f"{source.name}: there are no vectors to study")
+        self.gauges = Gauges(self.survey, Settings(), engine.pool.threads)
+        self.contest, self.notes = None, []
+        if questions:
+            depth = depth or depth_for(len(questions.queries))
+            full = questions.search(source, depth, engine.pool.threads)
+            self.contest = Contest(questions, full)
+            self.notes = [*questions.unmatched(full, source), *self.contest.notes]
+
+    def run(self, settings: Settings) -> Run:
+        form, metric = (self.like.form, self.like.metric) if self.like else (Form(), None)
+        return Run(
+            self.source, settings, self.engine, None, form, metric, self.vocabulary, self.survey
+        )
+
+    def sweep(
+        self, settings: Settings, shares: Iterable[float], per_doc: bool = False
+    ) -> Iterator[Outcome]:
+        run, seen, memo = self.run(settings), self.survey, Memo()
+        numbers = np.union1d(seen.sampled, self.contest.numbers if self.contest else seen.sampled)
+        is_whole = seen.lengths[numbers].sum() > 0.75 * seen.lengths.sum()
+        plans = run.plans(None if is_whole else numbers)
+        # Competitors are not typical documents, so short of all, the sample sets the cut.
+        voters = np.arange(len(seen.lengths)) if is_whole else seen.sampled
+        gauges = Gauges(seen, settings, self.engine.pool.threads) if settings.relu else self.gauges
+        for share in shares:
+            budget = Budget(share, per_doc=per_doc)
+            poll = Removals(
+                plans.costs.take(voters), seen.digests[voters], budget, settings.protect
+            )
+            removals = Removals(plans.costs, seen.digests, budget, settings.protect)
+            counts = removals.counts(poll.cut_at(share))
+            reducer = run.reducer(plans, counts, memo, budget.keeps_all)
+            hits = competed(run, reducer, self.contest) if self.contest else None
+            sample = run.shrunk_sample(reducer)
+            kept = counts[voters].sum() / seen.lengths[voters].sum()
+            yield Outcome(
+                run, reducer, round(kept * seen.lengths.sum()), sample, gauges.errors(sample), hits
+            )
+
+
+@contextmanager
+def studied(
+    docs: Documents,
+    queries: Documents | None = None,
+    qrels: Qrels | None = None,
+    *,
+    model: str | None = None,
+    ids: PathLike | Sequence[Any] | None = None,
+    vocabulary: PathLike | None = None,
+    most_queries: int | None = None,
+    threads: int | None = None,
+) -> Iterator[Study]:
+    if queries is None and not (qrels is model is ids is None):
+        raise InputError("qrels, ids and model go with queries; give those too")
+    store = store_of(docs)
+    like = target_like(store, Path("unwritten")) if store else None
+    with (
+        opened(like.reading(store) if like and store else docs) as source,
+        started(source, threads=threads) as engine,
+    ):
+        questions = None if queries is None else Questions.read(queries, qrels, source, model, ids)
+        if questions and most_queries:
+            questions = questions.fewer(most_queries)
+        yield Study(source, engine, like, questions, vocabulary)
