@@ -1,14 +1,18 @@
 """What the benchmarks share."""
 
+import os
 import platform
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import numpy as np
+
 import voroprune
-from voroprune import Collection
+from voroprune.evaluation.qrels import read_qrels
 
 DOCS = Path(__file__).parents[1] / "docs"
+CACHE = Path(os.environ.get("VOROPRUNE_CACHE", Path.home() / ".cache/voroprune-benchmarks"))
 
 
 def table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
@@ -44,23 +48,31 @@ def machine() -> str:
     return f"{cores} cores ({llvmlite.binding.get_host_cpu_name()}), {platform.system()}"
 
 
-def encoded(folder: Path, cache: Path, length: int) -> tuple[Collection, Collection, Path | None]:
-    """The documents, queries and qrels of a BEIR folder, which is encoded once into `cache`.
+class Dataset:
+    """FOLDER[:LENGTH] in BEIR layout, which is cut at LENGTH tokens and encoded once into the cache.
 
     A folder that holds corpus.npz and queries.npz, and perhaps qrels.tsv, is used as it is.
     """
-    from voroprune.evaluation.qrels import read_qrels
 
-    vectors = folder if (folder / "corpus.npz").exists() else cache / f"{folder.name}-{length}"
-    if not (vectors / "corpus.npz").exists():
-        voroprune.encode(folder, vectors / "corpus.npz", length=length)
-    if not (vectors / "queries.npz").exists():
-        voroprune.encode(folder, vectors / "queries.npz", as_queries=True)
-    docs, queries = (voroprune.read(vectors / name) for name in ("corpus.npz", "queries.npz"))
-    candidates = (folder / name for name in ("qrels.tsv", "qrels/test.tsv", "qrels/dev.tsv"))
-    qrels = next((path for path in candidates if path.exists()), None)
-    if qrels:
-        judged = read_qrels(qrels)
-        named = zip(queries.ids.astype(str).tolist(), queries, strict=True)
-        queries = voroprune.read({name: query for name, query in named if name in judged})
-    return docs, queries, qrels
+    def __init__(self, folder: str) -> None:
+        place, _, length = folder.partition(":")
+        self.texts, self.length, self.name = Path(place), int(length or 300), Path(place).name
+        self.home = CACHE / f"{self.name}-{self.length}"
+        self.home.mkdir(parents=True, exist_ok=True)
+        vectors = self.texts if (self.texts / "corpus.npz").exists() else self.home
+        self.corpus = vectors / "corpus.npz"
+        if not self.corpus.exists():
+            voroprune.encode(self.texts, self.corpus, length=self.length)
+        if not (vectors / "queries.npz").exists():
+            voroprune.encode(self.texts, vectors / "queries.npz", as_queries=True)
+        self.docs, self.queries = (
+            voroprune.read(self.corpus),
+            voroprune.read(vectors / "queries.npz"),
+        )
+        names = ("qrels.tsv", "qrels/test.tsv", "qrels/dev.tsv")
+        self.qrels = next(
+            (self.texts / name for name in names if (self.texts / name).exists()), None
+        )
+        if self.qrels:
+            is_judged = np.isin(self.queries.ids.astype(str), list(read_qrels(self.qrels)))
+            self.queries = self.queries.take(np.flatnonzero(is_judged))

@@ -12,7 +12,7 @@ import numpy as np
 from common import publish, table
 
 import voroprune
-from voroprune.evaluation.compare import top_overlap
+from voroprune.evaluation.measures import top_overlap
 
 COUNTS = (1000, 3000, 10_000, 100_000, None)
 SHARES = (0.5, 0.125)

@@ -1,6 +1,6 @@
 """Search quality against size, for every method. Needs the extra `bench`.
 
-python benchmarks/quality.py FOLDER... [--publish]
+python benchmarks/quality.py FOLDER[:LENGTH]... [--publish]
 
 A folder is in BEIR layout, or holds corpus.npz, queries.npz and perhaps qrels.tsv.
 """
@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
-from common import DOCS, encoded, publish, table
+from common import DOCS, Dataset, publish, table
 
 import voroprune
 from voroprune import Collection
-from voroprune.evaluation.compare import Evaluation, compare_hits, labels_of
+from voroprune.evaluation.measures import Evaluation, compare_hits
+from voroprune.evaluation.qrels import read_qrels
+from voroprune.evaluation.questions import labels_of
 from voroprune.evaluation.search import Hits
 
 SHARES = (0.9, 0.5, 0.25, 0.125, 0.0625, 0.02)
@@ -48,7 +50,7 @@ def measure(docs: Collection, queries: Collection, qrels: Path | None) -> dict[s
         return scores, Hits(top, docs.ids, version.lengths)
 
     exact, full = searched(docs)
-    labels = labels_of(queries, qrels)
+    labels = labels_of(queries.ids.astype(str).tolist(), read_qrels(qrels)) if qrels else {}
     ranking = voroprune.rank(docs)
 
     def result(share: float, options: dict[str, str]) -> Result:
@@ -107,16 +109,13 @@ def draw(results: dict[str, dict[str, list[Result]]], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", type=Path)
-    parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/voroprune-benchmarks")
-    parser.add_argument("--length", type=int, default=300, help="where documents are cut")
+    parser.add_argument("folders", nargs="+")
     parser.add_argument("--publish", action="store_true", help="write into docs/quality.md")
     options = parser.parse_args()
     results, tables = {}, []
-    for folder in options.folders:
-        docs, queries, qrels = encoded(folder, options.cache, options.length)
-        results[folder.name] = measure(docs, queries, qrels)
-        tables.append(quality_table(folder.name, docs, results[folder.name]))
+    for data in map(Dataset, options.folders):
+        results[data.name] = measure(data.docs, data.queries, data.qrels)
+        tables.append(quality_table(data.name, data.docs, results[data.name]))
         print(tables[-1], end="\n\n", flush=True)
     print(bias_table(results))
     if options.publish:

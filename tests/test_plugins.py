@@ -79,8 +79,8 @@ def test_without_a_corpus_refit_still_beats_the_librarys_pooling(pooling, requir
     docs, queries, _ = sample
     modules = require("sentence_transformers.multi_vector_encoder.modules")
     tensors = [torch.tensor(doc).float() for doc in docs]
-    ours, theirs = pooling(1 / 6).pool(tensors), modules.HierarchicalTokenPooling(7).pool(tensors)
-    assert sum(map(len, ours)) < 1.1 * sum(map(len, theirs))
+    ours, theirs = pooling(1 / 7).pool(tensors), modules.HierarchicalTokenPooling(7).pool(tensors)
+    assert sum(map(len, ours)) <= sum(map(len, theirs))
     overlaps = [voroprune.evaluate(docs, small, queries).overlap.value for small in (ours, theirs)]
     assert overlaps[0] > overlaps[1] + 0.03
 
@@ -88,7 +88,9 @@ def test_without_a_corpus_refit_still_beats_the_librarys_pooling(pooling, requir
 def test_an_encoder_pools_and_is_saved_with_its_profile(pooling, require, model, tmp_path):  # noqa: F811
     kind, texts = require("sentence_transformers").MultiVectorEncoder, list(TEXTS.values())
     small = voroprune.shrink(kind(model[0]).encode_document(texts), keep=0.5, method="ward")
-    kind(model[0], token_pooling=pooling(profile=small.profile)).save(str(tmp_path))
+    encoder, module = kind(model[0]), pooling(profile=small.profile)
+    assert_same(encoder.encode_document(texts, token_pooling=module), small)
+    encoder.append(module).save(str(tmp_path))
     loaded = kind(str(tmp_path), trust_remote_code=True)
     assert_same(loaded.encode_document(texts), small)
     assert len(loaded.encode_query(texts)[0]) == 8

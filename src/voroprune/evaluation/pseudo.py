@@ -1,13 +1,70 @@
-"""Top-10 overlap without queries, from pseudo-queries that are made of a sample's own tokens."""
+"""Top-10 overlap without queries, from pseudo-queries that are made of a sample's own tokens.
+
+Each is a few tokens of one document, which is then held out of that query's ranking. Real queries
+differ in style, and methods differ in which style they serve, so the answer comes with a range.
+"""
+
+import numpy as np
 
 from voroprune.evaluation.intervals import Estimate
+from voroprune.evaluation.measures import top_overlap
+from voroprune.kernels.maxsim import PairScorer, Scorer
+from voroprune.kernels.rows import directions, widened
 from voroprune.parallel import Workers
-from voroprune.ragged import Ragged
+from voroprune.ragged import Ragged, spans
+
+_KEYWORDS, _TITLES = 128, 64  # queries of each style
+_TOKENS = 8
+_TITLE_TOKENS = 24
+_COMPETITORS = 100
+_FEWEST_DOCUMENTS = 12
 
 
 class OverlapGauge:
-    def __init__(self, sample: Ragged, pool: Workers) -> None:
-        pass
+    """:param population: how many documents the sample stands for."""
+
+    def __init__(self, sample: Ragged, population: int, pool: Workers) -> None:
+        self._is_possible = len(sample) >= _FEWEST_DOCUMENTS
+        if not self._is_possible:
+            return
+        sample = Ragged(sample.values, sample.lengths)
+        sources = np.concatenate([np.arange(_KEYWORDS), np.arange(_TITLES)]) % len(sample)
+        queries, lengths = _pseudo_queries(sample, sources), np.full(len(sources), _TOKENS)
+        dtype = np.result_type(sample.values, np.float32)
+        scorer, pieces = Scorer(queries, lengths, dtype), spans(sample.lengths, 1024)
+        parts = pool.map(lambda span: scorer(sample[span].values, sample.lengths[span]), pieces)
+        scores = np.concatenate(list(parts)).T
+        scores[np.arange(len(sources)), sources] = -np.inf
+        self._rivals = np.argsort(-scores, 1, "stable")[:, : min(_COMPETITORS, len(sample) - 1)]
+        self._scorer = PairScorer(queries, lengths, dtype)
+        # A sample has fewer close competitors, so a shorter list stands for the top ten.
+        self._depth = max(5, round(10 * len(sample) / population))
 
     def __call__(self, shrunk: Ragged, pool: Workers) -> Estimate | None:
-        return None
+        """None if there are too few documents for a top ten to change."""
+        if not self._is_possible:
+            return None
+        rivals, shrunk = self._rivals, Ragged(widened(shrunk.values), shrunk.lengths)
+
+        def top(query: int) -> np.ndarray:
+            scores = self._scorer(shrunk, rivals[query], np.full(rivals.shape[1], query))
+            return rivals[query, np.argsort(-scores, kind="stable")[: self._depth]]
+
+        tops = np.array(list(pool.map(top, range(len(rivals)))))
+        overlaps = top_overlap(rivals[:, : self._depth], tops)
+        styles = float(overlaps[:_KEYWORDS].mean()), float(overlaps[_KEYWORDS:].mean())
+        margin = 0.02 * (min(styles) < 1) + 0.25 * (1 - styles[0])  # docs/paper.md checks this
+        return Estimate(styles[0], max(0, min(styles) - margin), min(1, max(styles) + margin))
+
+
+def _pseudo_queries(sample: Ragged, sources: np.ndarray) -> np.ndarray:
+    """Keywords are the tokens least like the corpus mean, and a title is the first ones."""
+    rng = np.random.default_rng(0)
+    mean = directions(widened(sample.values[:: 1 + len(sample.values) // 16384])).mean(axis=0)
+    queries = []
+    for number, source in enumerate(sources.tolist()):
+        tokens = directions(widened(sample[source]))
+        keywords = np.argsort(tokens @ mean)[: max(_TOKENS, len(tokens) // 4)]
+        choices = keywords if number < _KEYWORDS else np.arange(min(len(tokens), _TITLE_TOKENS))
+        queries.append(directions(tokens[rng.choice(choices, _TOKENS)] - mean))
+    return np.concatenate(queries)

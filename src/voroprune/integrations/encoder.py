@@ -4,6 +4,7 @@ import json
 import math
 import shutil
 from collections.abc import Iterator
+from functools import wraps
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -107,14 +108,19 @@ def _record_attention(backbone: Any) -> None:
     network.set_attn_implementation("eager")  # the fused kinds never form the weights
     network.config.output_attentions = True
 
-    def note(_: Any, __: Any, output: Any) -> None:
+    forward = network.forward  # which the backbone calls directly, past any hook
+
+    @wraps(forward)
+    def noting(*arguments: Any, **options: Any) -> Any:
+        output = forward(*arguments, **options)
         latest["weights"] = output.attentions[-1]
+        return output
 
     def add(_: Any, __: Any, features: dict[str, Any]) -> None:
         paid = latest.pop("weights").float().mean(1) * features["attention_mask"][:, :, None]
         features[_RECEIVED] = paid.sum(1)
 
-    network.register_forward_hook(note)
+    network.forward = noting
     backbone.register_forward_hook(add)
 
 

@@ -41,4 +41,4 @@ class Gauges:
     @cached_property
     def _overlap(self) -> OverlapGauge:
         with workers(self._threads) as pool:
-            return OverlapGauge(self.sample, pool)
+            return OverlapGauge(self.sample, self._population, pool)
