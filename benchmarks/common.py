@@ -49,7 +49,7 @@ def machine() -> str:
 
 
 class Dataset:
-    """FOLDER[:LENGTH] in BEIR layout, which is cut at LENGTH tokens and encoded once into the cache.
+    """FOLDER[:LENGTH] in BEIR layout, cut at LENGTH tokens and encoded once into the cache.
 
     A folder that holds corpus.npz and queries.npz, and perhaps qrels.tsv, is used as it is.
     """

@@ -120,7 +120,7 @@ def split_trials(ladder: list[dict]) -> list[dict]:
 
 
 def raw_cut(data: Dataset) -> float:
-    """The share of tokens on which the authors' cut, a sort of all step errors, differs from ours."""
+    """The share of tokens on which a sort of all raw step errors differs from our cut."""
     ranking = voroprune.rank(data.docs[:1000])
     removals = Removals(ranking.errors, ranking.digests, Budget(0.5), 0)
     ours = removals.counts(removals.cut_at(0.5))
@@ -131,7 +131,7 @@ def raw_cut(data: Dataset) -> float:
 
 
 def subsample(data: Dataset) -> dict:
-    """The slow methods, on the best documents of a few queries, which are encoded with attention."""
+    """The slow methods, on the best documents of a few queries, encoded with attention."""
     judged = data.queries.take(np.random.default_rng(0).permutation(len(data.queries))[:40])
     ranks = np.argsort(-voroprune.maxsim(judged, data.docs), axis=1).T.ravel()
     ranks = ranks[np.sort(np.unique(ranks, return_index=True)[1])]

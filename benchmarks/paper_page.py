@@ -65,8 +65,9 @@ def claims(found: dict) -> list[str]:
         verdict(half["retained"] >= 0.98, f"{half['retained']:.1%} of nDCG@10"),
         verdict(
             is_ahead,
-            f"{half['retained']:.1%} against {runs[rival][0]['retained']:.1%} ({rival}); on the subsample "
-            f"{few['voronoi'][0]['retained']:.1%} against {few['attention'][0]['retained']:.1%} (attention)",
+            f"{half['retained']:.1%} against {runs[rival][0]['retained']:.1%} ({rival}); "
+            f"on the subsample {few['voronoi'][0]['retained']:.1%} against "
+            f"{few['attention'][0]['retained']:.1%} (attention)",
         ),
         verdict(
             low["retained_low"] > lp["retained_high"],
@@ -105,7 +106,9 @@ def whole_table(name: str, whole: dict) -> str:
     rows = [
         [run, *(cell(at(found, share)) for share in SHARES)] for run, found in whole["runs"].items()
     ]
-    facts = f"{whole['documents']:,} documents, {whole['queries']:,} queries with {whole['depth']:,} competitors each"
+    facts = "{documents:,} documents, {queries:,} queries with {depth:,} competitors each".format(
+        **whole
+    )
     header = ["Vectors kept", *(f"{100 * share:g}%" for share in SHARES)]
     return f"**{name}**: {facts}, nDCG@10 {whole['ndcg']:.4f} in full.\n\n{table(header, rows)}"
 
@@ -176,7 +179,8 @@ def estimates_table(results: dict) -> str:
     def compared(row: dict) -> str:
         value, low, high = (100 * part for part in row["estimate"])
         real = 100 * row["overlap"]
-        return f"{real:.0f} / {value:.0f} ({low:.0f} to {high:.0f}){'' if low <= real <= high else ' **missed**'}"
+        miss = "" if low <= real <= high else " **missed**"
+        return f"{real:.0f} / {value:.0f} ({low:.0f} to {high:.0f}){miss}"
 
     rows = [
         [f"{name}, {run}", *(compared(at(found["whole"]["runs"][run], share)) for share in SHARES)]

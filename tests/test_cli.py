@@ -56,9 +56,10 @@ def test_results_read_as_text(command, files):
 
 
 def test_the_demo_shows_quality_falling_with_size(command):
-    status, out, _ = command("demo", "--json")
-    runs = [run for run in json.loads(out)["runs"] if run["report"]["method"] == "voronoi"]
-    overlaps = [run["evaluation"]["overlap"]["value"] for run in runs]
+    status, out, _ = command("demo", "--json", "--page", "demo.html")
+    points = json.loads(out)["curve"]["points"]
+    overlaps = [point["overlap"] for point in points if point["method"] == "voronoi"][1:]
+    assert "<svg" in Path("demo.html").read_text("utf-8")
     assert status == 0
     assert 1 > overlaps[0] > overlaps[1] > overlaps[2] > 0.3
     assert Path(voroprune.__file__).with_name("demo").joinpath("sample.npz").stat().st_size < 5e6

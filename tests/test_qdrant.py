@@ -33,7 +33,7 @@ def server(qdrant):
 
 
 def fill(qdrant, client, docs, distance="Cosine", key=None, **settings):
-    """A collection with a multivector, a dense and a sparse vector; the second point lacks the first."""
+    """With a dense vector, a sparse one, and a multivector that the second point lacks."""
     models = qdrant.models
     tokens = models.VectorParams(
         size=128,

@@ -9,8 +9,10 @@ if TYPE_CHECKING:
     from voroprune.evaluation import evaluate, maxsim
     from voroprune.files import read, write
     from voroprune.integrations.encoder import encode
+    from voroprune.page import report
     from voroprune.pipeline import Profile, Ranking, rank, shrink
     from voroprune.studies.curves import curve
+    from voroprune.studies.explanation import explain
     from voroprune.studies.survival import analyse
 
 __all__ = [
@@ -22,9 +24,11 @@ __all__ = [
     "curve",
     "encode",
     "evaluate",
+    "explain",
     "maxsim",
     "rank",
     "read",
+    "report",
     "shrink",
     "write",
 ]
@@ -39,6 +43,8 @@ _HOMES = {
     "curve": "studies.curves",
     "encode": "integrations.encoder",
     "evaluate": "evaluation",
+    "explain": "studies.explanation",
+    "report": "page",
     "maxsim": "evaluation",
     "rank": "pipeline",
     "read": "files",

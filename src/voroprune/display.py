@@ -1,6 +1,8 @@
 """Results as text for a terminal, and as HTML for a notebook. Users' text stays text in both."""
 
-from collections.abc import Sequence
+import csv
+import io
+from collections.abc import Mapping, Sequence
 from html import escape
 
 Table = Sequence[Sequence[str]]
@@ -45,6 +47,20 @@ def aligned(table: Table) -> list[str]:
     return [
         "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in cells
     ]
+
+
+def as_csv(rows: Sequence[Mapping[str, object]]) -> str:
+    """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
+
+    def cell(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        text = printable(value)
+        return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) else text
+
+    writer = csv.writer(out := io.StringIO(), lineterminator="\n")
+    writer.writerows([*map(list, rows[:1]), *(map(cell, row.values()) for row in rows)])
+    return out.getvalue()
 
 
 def printable(text: str) -> str:

@@ -51,6 +51,20 @@ def vocabulary_of(docs: Collection, given: PathLike | None = None) -> dict[int, 
     return {number: _as_word_piece(text) for number, text in texts.items()}
 
 
+def token_ids_of(docs: Collection) -> np.ndarray | None:
+    ids = docs.token_data.get("token_ids")
+    return ids if isinstance(ids, np.ndarray) and ids.ndim == 1 and ids.dtype.kind in "iu" else None
+
+
+def texts_of(docs: Collection, vocabulary: Mapping[int, str] | None) -> list[str] | None:
+    """The text of each token, from a `tokens` array or else from its id."""
+    if (texts := docs.token_data.get("tokens")) is not None:
+        return [str(text) for text in texts.tolist()]
+    if vocabulary is None or (ids := token_ids_of(docs)) is None:
+        return None
+    return [vocabulary.get(id_, f"[{id_}]") for id_ in ids.tolist()]
+
+
 def kind_of(text: str, stopwords: Container[str] = STOPWORDS) -> str:
     if _is_special(text):
         return "special"

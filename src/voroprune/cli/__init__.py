@@ -26,6 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         options = vars(build_parser().parse_args(argv))
         command, as_json = getattr(commands, options.pop("command")), options.pop("json", False)
+        if as_json and options.get("csv"):
+            raise InputError("--json and --csv are two formats; give one")
         with progress.shown() if sys.stderr.isatty() else nullcontext():
             facts, text = command(**options)
         output, encoding = json.dumps(facts, indent=2) if as_json else text, sys.stdout.encoding

@@ -24,11 +24,13 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action=_Version, nargs=0, default=argparse.SUPPRESS)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary, add_arguments in (
-        ("demo", "Shrink a packaged sample of ColBERTv2 vectors.", _threads),
+        ("demo", "Shrink a packaged sample of ColBERTv2 vectors.", _demo),
         ("shrink", "Write a smaller copy of a collection.", _shrink),
         ("rank", "Save the Voronoi order, to cut at any budget later.", _rank),
         ("evaluate", "Compare search on a full and a shrunk collection.", _evaluate),
         ("curve", "Show what each of many budgets would cost.", _curve),
+        ("report", "Write a page that shows what shrinking would cost.", _report),
+        ("explain", "Show what becomes of each token of one document.", _explain),
         ("analyse", "Show which tokens survive, and how heuristics agree.", _analyse),
         ("info", "Check and describe a collection, a ranking or a profile.", _info),
         ("convert", "Copy a collection into another format.", _convert),
@@ -142,6 +144,50 @@ def _curve(command: argparse.ArgumentParser) -> None:
     _questions(command.add_argument_group("queries"))
     _method_options(command.add_argument_group("method"), nargs="+")
     _threads(command)
+    _csv(command)
+
+
+def _report(command: argparse.ArgumentParser) -> None:
+    command.add_argument("source", metavar="SOURCE", help=_COLLECTION)
+    command.add_argument("page", metavar="PAGE.html", help="the file to write")
+    _questions(command)
+    _vocabulary(command)
+    _grid(command)
+    _overwrite(command)
+    _threads(command)
+
+
+def _explain(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("source", metavar="SOURCE", help=_COLLECTION)
+    add("document", metavar="ID", help="the document's id")
+    add("--keep", type=_share, metavar="SHARE", help="of the whole collection (default 0.25)")
+    add("--method", choices=METHODS, metavar="M", help=f"as in shrink (default {DEFAULT})")
+    add("--norms", choices=NORMS, help="as in shrink")
+    add("--protect", type=int, metavar="N", help="as in shrink")
+    add("--query", metavar="TEXT|ID", help="a text; or with --queries, the id of one of those")
+    add("--queries", metavar="Q", help="vectors, or texts in JSONL or TSV")
+    add("--model", help="encodes a text (default: the one that the index records)")
+    _vocabulary(command)
+    _grid(command)
+    _threads(command)
+    _csv(command)
+
+
+def _demo(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--page", metavar="FILE", help="the report (default: a temporary file)")
+    _overwrite(command)
+    _threads(command)
+
+
+def _grid(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--grid", metavar="RxC[+N]", help="patches: 32x32, or 16x16+1 after 1 token"
+    )
+
+
+def _csv(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--csv", action="store_true", help="print the table as CSV")
 
 
 def _analyse(command: argparse.ArgumentParser) -> None:

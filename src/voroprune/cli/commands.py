@@ -8,10 +8,10 @@ from voroprune.display import printable
 Output: TypeAlias = tuple[dict[str, Any], str]
 
 
-def demo(threads: int | None = None) -> Output:
+def demo(**options: Any) -> Output:
     from voroprune.demo import run_demo
 
-    return run_demo(threads)
+    return run_demo(**options)
 
 
 def shrink(source: str, **options: Any) -> Output:
@@ -32,8 +32,16 @@ def evaluate(**options: Any) -> Output:
     return _output(voroprune.evaluate(**options))
 
 
-def curve(source: str, **options: Any) -> Output:
-    return _output(voroprune.curve(source, **options))
+def curve(source: str, csv: bool = False, **options: Any) -> Output:
+    return _output(voroprune.curve(source, **options), csv)
+
+
+def report(source: str, **options: Any) -> Output:
+    return _output(voroprune.report(source, **options))
+
+
+def explain(source: str, csv: bool = False, **options: Any) -> Output:
+    return _output(voroprune.explain(source, **options), csv)
 
 
 def analyse(source: str, **options: Any) -> Output:
@@ -60,8 +68,8 @@ def info(source: str) -> Output:
     return _summary(open_store(source))
 
 
-def _output(result: Any) -> Output:
-    return result.to_dict(), str(result)
+def _output(result: Any, csv: bool = False) -> Output:
+    return result.to_dict(), result.to_csv().removesuffix("\n") if csv else str(result)
 
 
 def _summary(store: Any) -> Output:

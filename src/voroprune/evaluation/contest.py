@@ -17,15 +17,15 @@ from voroprune.ragged import Ragged
 
 DEEPEST = 1000
 _SHALLOWEST = 100
-_PAIRS = 150_000
+PAIRS = 150_000
 
 Scored = dict[str, np.ndarray]
 """The `places` of some pairs in the flattened hits, and their `scores`."""
 
 
-def depth_for(queries: int) -> int:
+def depth_for(queries: int, pairs: int = PAIRS) -> int:
     """How many competitors each of this many queries can afford."""
-    return min(max(_PAIRS // queries, _SHALLOWEST), DEEPEST)
+    return min(max(pairs // queries, _SHALLOWEST), DEEPEST)
 
 
 class Contest:

@@ -10,7 +10,7 @@ from voroprune.parallel import Workers
 from voroprune.ragged import Ragged, spans
 
 _PRODUCTS = 1 << 25
-_CAP_PROBES = 2048
+_CAP_PROBES, _CAP_STANDARD_ERRORS = 4096, 4
 _FRESH, _CAP = 1, 2  # set these probes apart from each other, and from a method's of the same seed
 
 
@@ -94,7 +94,8 @@ class ErrorCap:
         def exceeds(shrunk: Ragged) -> np.ndarray:
             errors = np.abs(before - self._probes(shrunk), dtype=np.float64)
             with np.errstate(over="ignore"):
-                return errors.mean(1) + 3 * errors.std(1) / np.sqrt(_CAP_PROBES) > self.bound
+                luck = _CAP_STANDARD_ERRORS * errors.std(1) / np.sqrt(_CAP_PROBES)
+            return errors.mean(1) + luck > self.bound
 
         return exceeds
 

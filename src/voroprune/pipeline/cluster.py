@@ -8,6 +8,7 @@ import site
 import socket
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import lru_cache, partial
@@ -91,7 +92,8 @@ def private_environment() -> Iterator[None]:
 def _run(function: Callable[[int], None], shards: list[int]) -> Iterator[int]:
     import ray.data
 
-    context = ray.data.DataContext.get_current().copy()
+    with warnings.catch_warnings(action="ignore"):  # copying reads Ray's own outdated settings
+        context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = context.print_on_execution_start = False
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     # Sent once for each worker, not with every task.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voroprune.budget import Budget
-from voroprune.display import Shown, Table
+from voroprune.display import Shown, Table, as_csv
 from voroprune.errors import InputError
 from voroprune.evaluation.intervals import Estimate
 from voroprune.evaluation.measures import NDCG
@@ -112,6 +112,9 @@ class Curve(Shown):
                 row |= dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
             rows.append(row)
         return rows
+
+    def to_csv(self) -> str:
+        return as_csv(self.rows())
 
     def to_arrow(self) -> Any:
         import pyarrow as pa

@@ -5,16 +5,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voroprune.budget import Budget, Removals
+from voroprune.budget import Budget
 from voroprune.collection import Collection
 from voroprune.display import Shown, Table
 from voroprune.errors import InputError
 from voroprune.inputs import Documents
 from voroprune.methods.base import Settings
 from voroprune.paths import PathLike
+from voroprune.pipeline.reducer import Reducer
 from voroprune.pipeline.settings import checked_settings, read_probes
 from voroprune.studies.sweep import Study, studied
-from voroprune.tokens import KINDS, frequencies_in, frequency_of, kind_of, vocabulary_of
+from voroprune.tokens import (
+    KINDS,
+    frequencies_in,
+    frequency_of,
+    kind_of,
+    token_ids_of,
+    vocabulary_of,
+)
 
 HEURISTICS = ("first-k", "idf", "stopwords", "attention", "norm", "voronoi-static", "random")
 _FREQUENCIES = {"over 50%": 0.5, "10-50%": 0.1, "2-10%": 0.02, "0.5-2%": 0.005, "under 0.5%": 0}
@@ -118,18 +126,12 @@ def survival(
 
     def groups(names: Any, labels: np.ndarray) -> list[Group]:
         members = ((name, is_kept[labels == label]) for label, name in enumerate(names))
-        return [
-            Group(name, len(fates), float(fates.mean())) for name, fates in members if len(fates)
-        ]
+        return [Group(name, len(kept), float(kept.mean())) for name, kept in members if len(kept)]
 
     tenths = (np.arange(len(is_kept)) - sample.starts()) * 10 // sample.lengths[sample.owners()]
     by_position = groups([f"{start}-{start + 10}%" for start in range(0, 100, 10)], tenths)
-    token_ids = sample.token_data.get("token_ids")
-    if (
-        not isinstance(token_ids, np.ndarray)
-        or token_ids.ndim != 1
-        or token_ids.dtype.kind not in "iu"
-    ):
+    token_ids = token_ids_of(sample)
+    if token_ids is None:
         return by_position, [], []
     shares = frequency_of(token_ids, frequencies_in(sample)) / len(sample)
     by_idf = groups(_FREQUENCIES, (shares[:, None] <= list(_FREQUENCIES.values())).sum(axis=1))
@@ -140,18 +142,19 @@ def survival(
     return by_position, by_idf, groups(KINDS, np.array(kinds)[places])
 
 
-def _fates(study: Study, settings: Settings, keep: float) -> tuple[np.ndarray, np.ndarray]:
+def fates(study: Study, reducer: Reducer) -> tuple[np.ndarray, np.ndarray]:
     """For each token of the sample: the step at which it goes, and whether the budget keeps it."""
-    sample, sampled = study.survey.sample, study.survey.sampled
-    plans = study.run(settings).plans(np.sort(sampled))
-    digests = study.survey.digests[sampled]
-    removals = Removals(plans.costs.take(sampled), digests, Budget(keep), settings.protect)
-    removed = sample.lengths - removals.counts(removals.cut_at(keep))
+    sample, sampled, plans = study.survey.sample, study.survey.sampled, reducer.plans
+    removed = sample.lengths - reducer.counts[sampled]
     steps = np.empty(len(sample.vectors), np.int64)
     steps[plans.order.take(sampled).values + sample.starts()] = (
         np.arange(len(steps)) - sample.starts()
     )
     return steps, steps >= removed[sample.owners()]
+
+
+def _fates(study: Study, settings: Settings, keep: float) -> tuple[np.ndarray, np.ndarray]:
+    return fates(study, next(study.reducers(settings, [keep]))[1])
 
 
 def _rank_correlation(sample: Collection, steps: np.ndarray, others: np.ndarray) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from voroprune.budget import Budget, Removals
 from voroprune.collection import Collection, Source
 from voroprune.errors import InputError
-from voroprune.evaluation.contest import Contest, depth_for
+from voroprune.evaluation.contest import PAIRS, Contest, depth_for
 from voroprune.evaluation.mean_error import Errors
 from voroprune.evaluation.qrels import Qrels
 from voroprune.evaluation.questions import Questions
@@ -43,6 +44,11 @@ class Outcome(NamedTuple):
     errors: Errors
     hits: Hits | None
 
+    def lightened(self) -> "Outcome":
+        """For keeping many: without the sample's vectors and what was remembered of them."""
+        blank = Collection(np.zeros((len(self.sample.vectors), 1), np.float16), self.sample.lengths)
+        return self._replace(reducer=replace(self.reducer, memo=None), sample=blank)
+
 
 class Study:
     """:param like: a target of the source's own format, which says how vectors would be stored."""
@@ -54,7 +60,7 @@ class Study:
         like: Target | None = None,
         questions: Questions | None = None,
         vocabulary: PathLike | None = None,
-        depth: int | None = None,
+        pairs: int = PAIRS,
     ) -> None:
         self.source, self.engine, self.like, self.vocabulary = source, engine, like, vocabulary
         self.survey = survey(source, engine)
@@ -63,7 +69,7 @@ class Study:
         self.gauges = Gauges(self.survey, Settings(), engine.pool.threads)
         self.contest, self.notes = None, []
         if questions:
-            depth = depth or depth_for(len(questions.queries))
+            depth = depth_for(len(questions.queries), pairs)
             full = questions.search(source, depth, engine.pool.threads)
             self.contest = Contest(questions, full)
             self.notes = [*questions.unmatched(full, source), *self.contest.notes]
@@ -74,16 +80,22 @@ class Study:
             self.source, settings, self.engine, None, form, metric, self.vocabulary, self.survey
         )
 
-    def sweep(
-        self, settings: Settings, shares: Iterable[float], per_doc: bool = False
-    ) -> Iterator[Outcome]:
+    def reducers(
+        self,
+        settings: Settings,
+        shares: Iterable[float],
+        per_doc: bool = False,
+        also: Sequence[int] = (),
+    ) -> Iterator[tuple[Run, Reducer, int]]:
+        """For each share: what shrinks the sample, competitors and `also`; and the total kept."""
         run, seen, memo = self.run(settings), self.survey, Memo()
-        numbers = np.union1d(seen.sampled, self.contest.numbers if self.contest else seen.sampled)
-        is_whole = seen.lengths[numbers].sum() > 0.75 * seen.lengths.sum()
+        rivals: Any = self.contest.numbers if self.contest else []
+        numbers = np.unique(np.concatenate([seen.sampled, rivals, also]).astype(np.int64))
+        total = int(seen.lengths.sum())
+        is_whole = seen.lengths[numbers].sum() > 0.75 * total
         plans = run.plans(None if is_whole else numbers)
         # Competitors are not typical documents, so short of all, the sample sets the cut.
         voters = np.arange(len(seen.lengths)) if is_whole else seen.sampled
-        gauges = Gauges(seen, settings, self.engine.pool.threads) if settings.relu else self.gauges
         for share in shares:
             budget = Budget(share, per_doc=per_doc)
             poll = Removals(
@@ -91,13 +103,18 @@ class Study:
             )
             removals = Removals(plans.costs, seen.digests, budget, settings.protect)
             counts = removals.counts(poll.cut_at(share))
-            reducer = run.reducer(plans, counts, memo, budget.keeps_all)
+            kept = counts[voters].sum() / seen.lengths[voters].sum()
+            yield run, run.reducer(plans, counts, memo, budget.keeps_all), round(kept * total)
+
+    def sweep(
+        self, settings: Settings, shares: Iterable[float], per_doc: bool = False
+    ) -> Iterator[Outcome]:
+        threads = self.engine.pool.threads
+        gauges = Gauges(self.survey, settings, threads) if settings.relu else self.gauges
+        for run, reducer, vectors in self.reducers(settings, shares, per_doc):
             hits = competed(run, reducer, self.contest) if self.contest else None
             sample = run.shrunk_sample(reducer)
-            kept = counts[voters].sum() / seen.lengths[voters].sum()
-            yield Outcome(
-                run, reducer, round(kept * seen.lengths.sum()), sample, gauges.errors(sample), hits
-            )
+            yield Outcome(run, reducer, vectors, sample, gauges.errors(sample), hits)
 
 
 @contextmanager
@@ -110,6 +127,7 @@ def studied(
     ids: PathLike | Sequence[Any] | None = None,
     vocabulary: PathLike | None = None,
     most_queries: int | None = None,
+    pairs: int = PAIRS,
     threads: int | None = None,
 ) -> Iterator[Study]:
     if queries is None and not (qrels is model is ids is None):
@@ -123,4 +141,4 @@ def studied(
         questions = None if queries is None else Questions.read(queries, qrels, source, model, ids)
         if questions and most_queries:
             questions = questions.fewer(most_queries)
-        yield Study(source, engine, like, questions, vocabulary)
+        yield Study(source, engine, like, questions, vocabulary, pairs)

@@ -1,0 +1,241 @@
+"""What becomes of each token of one document, and of its matches with a query."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voroprune.budget import Budget
+from voroprune.collection import POSITIONS, Collection, Source
+from voroprune.display import Shown, Table, as_csv
+from voroprune.errors import InputError
+from voroprune.evaluation.questions import encoded, query_texts
+from voroprune.evaluation.search import read_queries, require_width
+from voroprune.inputs import Documents
+from voroprune.methods.base import Settings
+from voroprune.paths import PathLike
+from voroprune.pipeline.pieces import Piece
+from voroprune.pipeline.settings import checked_settings
+from voroprune.stores.base import numbered
+from voroprune.studies.cells import Grid, cell_shares, token_errors
+from voroprune.studies.sweep import studied
+from voroprune.tokens import texts_of, vocabulary_of
+
+
+class Token(NamedTuple):
+    """:param step: its place in the method's order of removal, from 1.
+    :param stands_as: the position of the token that its vector is, or is most central to.
+    :param error: in the Voronoi order, when its turn comes; None for one that always stays.
+    """
+
+    position: int
+    text: str
+    fate: str
+    stands_as: int | None
+    step: int
+    error: float | None
+    cell_share: float
+
+
+class Match(NamedTuple):
+    """A query token, and the position and score of its best match before and after."""
+
+    text: str
+    before: int
+    score_before: float
+    after: int
+    score_after: float
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation(Shown):
+    id: str | int
+    method: str
+    keep: float
+    tokens: list[Token]
+    matches: list[Match]
+    grid: Grid | None
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [
+            "Error is the MaxSim score lost when the Voronoi order reaches the token.",
+            "Cell share is the share of random probes that it wins in the whole document.",
+        ]
+        has_text = self.grid or any(token.text for token in self.tokens)
+        return (
+            notes
+            if has_text
+            else [*notes, "Token ids and --vocabulary would add each token's text."]
+        )
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [{"id": self.id} | token._asdict() for token in self.tokens]
+
+    def to_csv(self) -> str:
+        return as_csv(self.rows())
+
+    def to_dict(self) -> dict[str, Any]:
+        lists = {
+            name: [row._asdict() for row in getattr(self, name)] for name in ("tokens", "matches")
+        }
+        return {"id": self.id, "method": self.method, "keep": self.keep} | lists
+
+    def facts(self) -> dict[str, str]:
+        kept = sum(token.fate == "kept" for token in self.tokens)
+        scores = [
+            sum(m.score_before for m in self.matches),
+            sum(m.score_after for m in self.matches),
+        ]
+        return {
+            "Document": str(self.id),
+            "Budget": f"{self.method}, keeping {self.keep:.1%} of the collection",
+            "Vectors": f"{len(self.tokens):,} -> {kept:,}",
+            "MaxSim": "{:.4f} -> {:.4f}".format(*scores) if self.matches else "",
+        }
+
+    def tables(self) -> list[Table]:
+        names = {
+            token.position: f"{token.text} ({token.position})".lstrip() for token in self.tokens
+        }
+        tokens = [["Token (position)", "Fate", "Step", "Error", "Cell share"]]
+        for token in self.tokens:
+            fate = (
+                f"merged into {names[token.stands_as or 0]}"
+                if token.fate == "merged"
+                else token.fate
+            )
+            error = "-" if token.error is None else f"{token.error:.2e}"
+            tokens.append(
+                [names[token.position], fate, str(token.step), error, f"{token.cell_share:.2%}"]
+            )
+        matches = [["Query token", "Best before", "Score", "Best after", "Score"]]
+        matches += [
+            [
+                m.text,
+                names[m.before],
+                f"{m.score_before:.3f}",
+                names[m.after],
+                f"{m.score_after:.3f}",
+            ]
+            for m in self.matches
+        ]
+        return [*self._picture(), tokens, *([matches] if self.matches else [])]
+
+    def _picture(self) -> list[Table]:
+        if self.grid is None:
+            return []
+        marks = ["#" if token.fate == "kept" else "." for token in self.tokens]
+        starts = range(self.grid.first, self.grid.stop, self.grid.columns)
+        rows = [[" ".join(marks[start : start + self.grid.columns])] for start in starts]
+        return [[["Patches (# is kept)"], *rows]]
+
+
+def explain(
+    docs: Documents,
+    document: str | int,
+    *,
+    keep: float = 0.25,
+    method: str | None = None,
+    norms: str | None = None,
+    protect: int = 0,
+    query: Any = None,
+    queries: Documents | None = None,
+    model: str | None = None,
+    vocabulary: PathLike | None = None,
+    grid: str | tuple[int, ...] | None = None,
+    threads: int | None = None,
+) -> Explanation:
+    """One document under a budget for the whole collection, whose cut a sample may stand for.
+
+    :param document: its id.
+    :param query: a (tokens, width) array or a text; or with `queries`, the id of one of those.
+    :param grid: for patches, (rows, columns) and perhaps the number of tokens before them.
+    """
+    settings = checked_settings(Settings(method, protect=protect, norms=norms))
+    Budget(keep).check(protect)
+    with studied(docs, vocabulary=vocabulary, threads=threads) as study:
+        asked = _query(query, queries, study.source, model)
+        number, batch = _found(study.source, document)
+        piece = Piece.of(batch, np.array([number]))
+        if not piece.tokens.lengths[0]:
+            raise InputError(
+                f"{study.source.name}: document {document!r} has no vectors; choose another"
+            )
+        shape = Grid.of(grid, piece.tokens.lengths)
+        _, reducer, _ = next(study.reducers(settings, [keep], also=[number]))
+        voronoi = study.run(Settings("voronoi", protect=protect)).plans(piece.numbers)[number]
+    tokens, known = piece.tokens, vocabulary_of(batch, vocabulary)
+    small = reducer.unstored(piece, reducer.counts[piece.numbers])
+    positions, kept = tokens.token_data[POSITIONS], small.token_data[POSITIONS]
+    cells = {p: p for p in kept.tolist()}
+    if small.members is not None:
+        cells = dict(
+            zip(positions.tolist(), kept[small.members.values[positions]].tolist(), strict=True)
+        )
+    stands_as = [cells.get(position) for position in positions.tolist()]
+    fates = [
+        "removed" if s is None else "kept" if s == p else "merged"
+        for p, s in zip(positions, stands_as, strict=True)
+    ]
+    columns = (
+        positions.tolist(),
+        texts_of(tokens, known) or [""] * len(positions),
+        fates,
+        stands_as,
+        (np.argsort(reducer.plans[number].order) + 1).tolist(),
+        token_errors(voronoi),
+        cell_shares(tokens.vectors).tolist(),
+    )
+    matches = []
+    if asked is not None:
+        require_width(study.source.name, tokens, asked)
+        stored = reducer.form.stored(small, tokens).vectors
+        texts = texts_of(asked, vocabulary_of(asked) or known) or map(
+            str, range(len(asked.vectors))
+        )
+        before, after = _best(asked, tokens.vectors, positions), _best(asked, stored, kept)
+        matches = list(map(Match, texts, *before, *after))
+    return Explanation(
+        batch.ids[0].item(), str(settings.method), keep, list(map(Token, *columns)), matches, shape
+    )
+
+
+def _best(query: Collection, vectors: np.ndarray, positions: np.ndarray) -> tuple[list, list]:
+    scores = query.vectors.astype(np.float64) @ vectors.T
+    return positions[scores.argmax(axis=1)].tolist(), scores.max(axis=1).tolist()
+
+
+def _found(source: Source, id_: str | int) -> tuple[int, Collection]:
+    examples: list[str] = []
+    for first, batch in numbered(source.batches()):
+        for place in np.flatnonzero(batch.ids.astype(str) == str(id_)).tolist():
+            return first + place, batch[place : place + 1]
+        examples = examples or batch.ids[:3].tolist()
+    raise InputError(
+        f"{source.name}: there is no id {id_!r}; give one of its own, such as {examples}"
+    )
+
+
+def _query(
+    query: Any, queries: Documents | None, source: Source, model: str | None
+) -> Collection | None:
+    if query is None:
+        if queries is not None or model is not None:
+            raise InputError("say which query to explain: a text, or with queries, an id")
+        return None
+    if queries is None:
+        return (
+            encoded({"query": query}, source, model)
+            if isinstance(query, str)
+            else read_queries([query])
+        )
+    texts: Mapping[str, str] | None = query_texts(queries)
+    if texts is None:
+        held = read_queries(queries)
+        held.name = "queries"
+        return _found(held, query)[1]
+    if str(query) not in texts:
+        raise InputError(f"queries: there is no id {query!r}; give one such as {list(texts)[:3]}")
+    return encoded({"query": texts[str(query)]}, source, model)
