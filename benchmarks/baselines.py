@@ -20,10 +20,10 @@ def bare_product(docs: list[np.ndarray], probes: np.ndarray) -> None:
 
 
 @torch.no_grad()
-def paper_loop(doc: np.ndarray, probes: np.ndarray) -> list[int]:
+def paper_loop(doc: np.ndarray | torch.Tensor, probes: np.ndarray | torch.Tensor) -> list[int]:
     """The paper's algorithm as it is stated: after each removal, every cell is drawn anew."""
-    scores = torch.from_numpy(doc) @ torch.from_numpy(probes).T  # (tokens, probes)
-    every_probe, removed = torch.arange(len(probes)), []
+    scores = torch.as_tensor(doc) @ torch.as_tensor(probes).T  # (tokens, probes)
+    every_probe, removed = torch.arange(len(probes), device=scores.device), []
     while len(removed) < len(doc) - 1:
         best, winners = scores.max(dim=0)
         scores[winners, every_probe] = -torch.inf
@@ -34,6 +34,23 @@ def paper_loop(doc: np.ndarray, probes: np.ndarray) -> list[int]:
         removed.append(int(errors.argmin()))
         scores[removed[-1]] = -torch.inf
     return removed
+
+
+@torch.no_grad()
+def batched_paper_loop(docs: list[torch.Tensor], probes: torch.Tensor) -> torch.Tensor:
+    """`paper_loop` on a padded batch, which keeps a GPU busier. A row's first steps are valid."""
+    padded = torch.nn.utils.rnn.pad_sequence(docs, batch_first=True)
+    is_gone, removed = (padded == 0).all(dim=2), []
+    scores = (padded @ probes.T).masked_fill_(is_gone[..., None], -torch.inf)
+    every_doc = torch.arange(len(docs), device=scores.device)
+    for _ in range(padded.shape[1] - 1):
+        best, winners = scores.max(dim=1, keepdim=True)
+        margins = best - scores.scatter_(1, winners, -torch.inf).amax(dim=1, keepdim=True)
+        scores.scatter_(1, winners, best)
+        errors = scores.new_zeros(is_gone.shape).scatter_add_(1, winners[:, 0], margins[:, 0])
+        removed.append(errors.masked_fill_(is_gone, torch.inf).argmin(dim=1))
+        is_gone[every_doc, removed[-1]], scores[every_doc, removed[-1]] = True, -torch.inf
+    return torch.stack(removed, dim=1)
 
 
 def scipy_pooling(docs: list[np.ndarray], keep: float) -> list[np.ndarray]:

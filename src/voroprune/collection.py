@@ -12,6 +12,8 @@ from voroprune.ragged import Ragged, spans
 BATCH_VALUES = 1 << 20
 """Numbers in a batch of vectors: 8,192 rows at width 128."""
 
+UNIT_TOLERANCE = 0.01
+
 POSITIONS = "kept_positions"
 """The token data in which a shrunk collection records where its vectors came from."""
 
@@ -167,7 +169,7 @@ def row_norms(vectors: np.ndarray) -> np.ndarray:
 
 def are_unit(norms: np.ndarray) -> bool:
     """Whether these are the lengths of unit vectors, give or take bfloat16's rounding."""
-    return bool(np.all(np.abs(norms - 1) < 0.01))
+    return bool(np.all(np.abs(norms - 1) < UNIT_TOLERANCE))
 
 
 def checked_layout(shape: tuple[int, ...], dtype: np.dtype, lengths: ArrayLike) -> np.ndarray:

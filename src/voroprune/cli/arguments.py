@@ -4,6 +4,7 @@ import argparse
 from typing import Any, NoReturn
 
 from voroprune.errors import InputError
+from voroprune.gpu import DEVICES
 from voroprune.methods import DEFAULT, EFFORTS, METHODS, NORMS
 
 _COLLECTION = ".npz, .npy files, Parquet, a PLAID index, a LanceDB table or a Qdrant collection"
@@ -69,6 +70,7 @@ def _shrink(command: argparse.ArgumentParser) -> None:
     _overwrite(output)
     running = command.add_argument_group("running")
     _threads(running)
+    _device(running)
     add = running.add_argument
     add("--engine", choices=("local", "ray"), help="default: local")
     add("--address", help="a Ray cluster to join (default: start one here)")
@@ -109,6 +111,7 @@ def _rank(command: argparse.ArgumentParser) -> None:
     command.add_argument("target", metavar="RANKING", help="the file to write")
     _ranking_options(command)
     _overwrite(command)
+    _device(command)
     _threads(command)
 
 
@@ -133,6 +136,7 @@ def _evaluate(command: argparse.ArgumentParser) -> None:
     _questions(command, required=True)
     add("--exhaustive", action="store_true", help="score all of SMALL even if it is large")
     add("--min-grade", type=int, metavar="G", help="least grade for MRR and recall (default 1)")
+    _device(command)
     _threads(command)
 
 
@@ -227,6 +231,10 @@ def _overwrite(command: Any) -> None:
 
 def _threads(command: Any) -> None:
     command.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
+
+
+def _device(command: Any) -> None:
+    command.add_argument("--device", choices=DEVICES, help="default: cpu")
 
 
 def _share(text: str) -> float:

@@ -34,6 +34,7 @@ def evaluate(
     min_grade: int = 1,
     exhaustive: bool = False,
     threads: int | None = None,
+    device: str = "cpu",
 ) -> Evaluation:
     """Compare MaxSim search on two versions of the same documents.
 
@@ -43,6 +44,7 @@ def evaluate(
     :param ids: what `qrels` calls each document of `full`, in order: a list or a file.
     :param min_grade: the least grade that MRR and recall count as relevant.
     :param exhaustive: score all of `small` even if it is large, not just each query's competitors.
+    :param device: `cpu` or `cuda`, for the exhaustive searches.
     """
     require_whole("min_grade", min_grade, 1)
     if qrels is None and min_grade != 1:
@@ -55,11 +57,11 @@ def evaluate(
         count = len(full_source.sizes()) if isinstance(full_source, Store) else _size(full)
         is_large = count > EXHAUSTIVE_DOCUMENTS and not exhaustive
         depth = DEEPEST if is_large else RECALL_DEPTH if questions.labels else 10
-        before = questions.search(full_source, depth, threads)
+        before = questions.search(full_source, depth, threads, device)
         after = (
             _outline(small_source)
             if is_large
-            else search(questions.queries, small_source, depth, threads)
+            else search(questions.queries, small_source, depth, threads, device)
         )
         before, numbers = _aligned(before, after, small_source.name, are_plain)
         notes = questions.unmatched(before, full_source)

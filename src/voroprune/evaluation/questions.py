@@ -75,8 +75,8 @@ class Questions:
         labels = {id_: self.labels[id_] for id_ in ids[chosen].tolist() if id_ in self.labels}
         return Questions(self.queries.take(chosen), labels, self.names, self.places)
 
-    def search(self, source: Source, depth: int, threads: int | None) -> Hits:
-        hits = search(self.queries, source, depth, threads)
+    def search(self, source: Source, depth: int, threads: int | None, device: str = "cpu") -> Hits:
+        hits = search(self.queries, source, depth, threads, device)
         if not hits.vectors:
             raise InputError(f"{source.name}: there are no vectors to search")
         if self.names is not None and len(self.names) != len(hits.ids):

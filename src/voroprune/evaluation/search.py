@@ -1,15 +1,16 @@
 """Exhaustive search, a batch of documents at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from voroprune import progress
-from voroprune.collection import Collection, Source, checked_batches
+from voroprune.collection import Collection, Source, batch_rows, checked_batches
 from voroprune.errors import InputError
 from voroprune.files import gathered
+from voroprune.gpu import is_gpu
 from voroprune.inputs import Documents, opened
 from voroprune.kernels import kernel
 from voroprune.kernels.maxsim import Scorer
@@ -38,10 +39,21 @@ class Hits(NamedTuple):
         return int(self.lengths.sum())
 
 
-def maxsim(queries: Documents, docs: Documents, *, threads: int | None = None) -> np.ndarray:
-    """Exact (queries, documents) scores. Padding is ignored, and an empty document scores 0."""
+def maxsim(
+    queries: Documents, docs: Documents, *, threads: int | None = None, device: str = "cpu"
+) -> Any:
+    """Exact (queries, documents) scores. Padding is ignored, and an empty document scores 0.
+
+    They are an array; or for tensors and the device `cuda`, a tensor where the documents are.
+    """
+    if is_gpu(device):
+        from voroprune.gpu.maxsim import tensor_maxsim
+        from voroprune.gpu.tensors import are_tensors
+
+        if are_tensors(docs):
+            return tensor_maxsim(queries if are_tensors(queries) else read_queries(queries), docs)
     with opened(docs) as source:
-        parts = _scored(read_queries(queries), source, threads)
+        parts = _scored(read_queries(queries), source, threads, device)
         return np.concatenate([scores.T for _, scores in parts], axis=1)
 
 
@@ -49,13 +61,15 @@ def read_queries(queries: Documents) -> Collection:
     return gathered(queries, "queries").without_padding()
 
 
-def search(queries: Collection, source: Source, depth: int, threads: int | None = None) -> Hits:
+def search(
+    queries: Collection, source: Source, depth: int, threads: int | None = None, device: str = "cpu"
+) -> Hits:
     """Each query's best documents. Of equals the earlier wins, and empty ones are never found."""
     top = np.full((len(queries), depth), -1)
     top_scores = np.full(top.shape, -np.inf)
     ids, lengths, names, done = [], [], [], 0
     is_named = DOCUMENT_ID in getattr(source, "own_data", ())
-    for batch, scores in _scored(queries, source, threads):
+    for batch, scores in _scored(queries, source, threads, device):
         scores[batch.lengths == 0] = -np.inf
         _admit(scores, done, top, top_scores)
         ids.append(batch.ids)
@@ -75,16 +89,22 @@ def require_width(name: str, docs: Collection, queries: Collection) -> None:
 
 
 def _scored(
-    queries: Collection, source: Source, threads: int | None
+    queries: Collection, source: Source, threads: int | None, device: str
 ) -> Iterator[tuple[Collection, np.ndarray]]:
     batches = progress.counted(checked_batches(source), "Searching")
     first = next(batches)
     require_width(source.name, first, queries)
-    dtype = np.result_type(first.vectors, queries.vectors, np.float32)
-    scorer = Scorer(queries.vectors, queries.lengths, dtype)
     # With few queries, larger pieces keep the cost of handing them out small.
     rows = _CACHED_VALUES * max(1, 1024 // max(1, len(queries.vectors))) // max(1, first.width)
     rows = max(1, min(rows, _SCORES_AT_ONCE // max(1, len(queries))))
+    scorer: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    if is_gpu(device):
+        from voroprune.gpu.maxsim import GpuScorer
+
+        scorer, rows = GpuScorer(queries.vectors, queries.lengths), batch_rows(first.width)
+    else:
+        dtype = np.result_type(first.vectors, queries.vectors, np.float32)
+        scorer = Scorer(queries.vectors, queries.lengths, dtype)
 
     def score(piece: Collection) -> tuple[Collection, np.ndarray]:
         tokens = piece.without_padding()

@@ -19,6 +19,7 @@ class VoroprunePooler(BaseTokenPooler):
 
     :param keep: the share of each page's vectors; `max_per_doc` is a number instead.
     :param profile: of a `shrink` on a sample of the corpus, which gives better results than either.
+    :param device: `cuda` shrinks the tensors on their GPU.
     """
 
     def __init__(
@@ -30,8 +31,9 @@ class VoroprunePooler(BaseTokenPooler):
         method: str | None = None,
         norms: str | None = None,
         protect: int = 0,
+        device: str = "cpu",
     ) -> None:
-        self._pooling = Pooling(keep, max_per_doc, profile, method, norms, protect)
+        self._pooling = Pooling(keep, max_per_doc, profile, method, norms, protect, device)
 
     def _prepare_embeddings(self, embeddings: Any, *_: Any) -> list[Any]:
         return list(embeddings)  # with their padding, so that positions index the input

@@ -19,6 +19,7 @@ class VoroprunePooling(BaseTokenPooling):
 
     :param keep: the share of each document's vectors; `max_per_doc` is a number instead.
     :param profile: of a `shrink` on a sample of the corpus, which gives better results than either.
+    :param device: `cuda` shrinks the tensors on their GPU. It is not saved with the model.
     """
 
     config_keys: ClassVar[list[str]] = [
@@ -40,11 +41,12 @@ class VoroprunePooling(BaseTokenPooling):
         norms: str | None = None,
         protect: int = 0,
         tasks: str | list[str] | None = None,
+        device: str = "cpu",
     ) -> None:
         super().__init__(tasks=tasks)
         self.keep, self.max_per_doc, self.protect = keep, max_per_doc, protect
         self.method, self.norms = method, norms
-        self._pooling = Pooling(keep, max_per_doc, profile, method, norms, protect)
+        self._pooling = Pooling(keep, max_per_doc, profile, method, norms, protect, device)
 
     def pool_one(self, embedding: Any, **kwargs: Any) -> Any:
         return self._pool_documents([embedding])[0]

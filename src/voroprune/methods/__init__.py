@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from voroprune.errors import InputError
+from voroprune.gpu import gpu_method, is_gpu
 
 if TYPE_CHECKING:
     from voroprune.methods.base import Method
@@ -31,5 +32,7 @@ EFFORTS = ("fast", "normal", "high")
 def method_named(name: str, device: str = "cpu") -> "type[Method]":
     if name not in METHODS:
         raise InputError(f"there is no method {name!r}; choose from {', '.join(METHODS)}")
+    if is_gpu(device):
+        return gpu_method(name)
     module, _, attribute = METHODS[name].partition(".")
     return getattr(import_module(f"voroprune.methods.{module}"), attribute)

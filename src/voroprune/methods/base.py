@@ -16,6 +16,9 @@ from voroprune.ragged import Ragged
 
 _PIECE_ROWS = 4096
 
+WHOLE_SHARD = 1 << 30
+"""As `piece_rows`, this asks for a shard at once, however many batches it is read in."""
+
 
 @dataclass(frozen=True, eq=False)
 class Settings:

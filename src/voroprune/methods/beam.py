@@ -33,7 +33,7 @@ class Beam(Voronoi):
         self._matrix = self._probes.matrix() / np.float32(self._probes.scale)
 
     def reduce(self, document: np.ndarray, plan: Plan, count: int) -> Reduction:
-        scores = self._matrix[: self._probe_count(document)] @ scaled_down(document)[0].T
+        scores = self._matrix[: self._probe_count(len(document))] @ scaled_down(document)[0].T
         if self.settings.relu:
             np.maximum(scores, 0, out=scores)
         # A set is known by the XOR of its tokens' marks.

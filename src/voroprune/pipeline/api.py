@@ -106,6 +106,7 @@ def shrink(
     :param mask: for each document, true or 1 where a row is a token.
     :param ids: those of a list's documents; for a path, what `qrels` calls its documents.
     :param overwrite: replace `target` and `save_profile` if they exist.
+    :param device: `cpu`, or `cuda` for `refit`, `voronoi` and `voronoi-static`.
     :param engine: `local`, or `ray`, which joins the cluster at `address` or else starts one.
     :param work_dir: where checkpoints go. The default is beside the target.
     """
@@ -130,6 +131,7 @@ def shrink(
         ranking,
         profile,
     )
+    method_named(str(settings.method), device)  # before anything is read or started
     _require_storable(settings, profile, output)
     seeks_quality = not profile and any(goal in GOALS for goal in budget.goals)
     if seeks_quality and queries is None:
@@ -145,7 +147,7 @@ def shrink(
         if queries is not None:
             questions = Questions.read(queries, qrels, source, model, names)  # type: ignore[arg-type]
             require_queries(budget, questions)
-        place = () if dry_run else (engine, address, work_dir)
+        place = () if dry_run else (engine, address, work_dir, device)
         with started(source, None if dry_run else output, threads, *place) as running:
             start = partial(
                 Run,

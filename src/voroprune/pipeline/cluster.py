@@ -22,7 +22,7 @@ from voroprune.pipeline.engine import Cluster
 
 
 @contextmanager
-def ray_cluster(address: str | None, cores: int) -> Iterator[Cluster]:
+def ray_cluster(address: str | None, cores: int, on_gpus: bool = False) -> Iterator[Cluster]:
     """Use the Ray that this process is in, join one by its address, or else start a private one."""
     with ExitStack() as stack:
         is_joined = "ray" in sys.modules and sys.modules["ray"].is_initialized()
@@ -46,7 +46,9 @@ def ray_cluster(address: str | None, cores: int) -> Iterator[Cluster]:
                 raise ConnectionError(
                     f"no Ray at {address or 'home'} ({one_line(error)})"
                 ) from None
-        yield _run
+        if on_gpus and not ray.cluster_resources().get("GPU"):  # its tasks would wait for ever
+            raise InputError("the Ray cluster has no GPU; add one, or use the device 'cpu'")
+        yield partial(_run, resources={"num_gpus": 1} if on_gpus else {})
 
 
 @contextmanager
@@ -89,7 +91,9 @@ def private_environment() -> Iterator[None]:
                 os.environ.update({} if value is None else {name: value})
 
 
-def _run(function: Callable[[int], None], shards: list[int]) -> Iterator[int]:
+def _run(
+    function: Callable[[int], None], shards: list[int], resources: dict[str, Any]
+) -> Iterator[int]:
     import ray.data
 
     with warnings.catch_warnings(action="ignore"):  # copying reads Ray's own outdated settings
@@ -101,7 +105,7 @@ def _run(function: Callable[[int], None], shards: list[int]) -> Iterator[int]:
     work = partial(_in_worker, [ray.put(buffer.getvalue())], np.array(shards))
     with ray.data.DataContext.current(context):
         numbers = ray.data.range(len(shards), override_num_blocks=len(shards))
-        for row in numbers.map_batches(work, batch_size=None).iter_rows():
+        for row in numbers.map_batches(work, batch_size=None, **resources).iter_rows():
             if row["error"]:
                 raise (InputError if row["is_input"] else OSError)(row["error"])
             yield row["shard"]

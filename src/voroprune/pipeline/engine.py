@@ -102,6 +102,7 @@ def started(
     engine: str = "local",
     address: str | None = None,
     work_dir: PathLike | None = None,
+    device: str = "cpu",
 ) -> Iterator[Engine]:
     """An engine for one job. Its checkpoints outlast the job only if that fails."""
     if engine not in ENGINES:
@@ -120,7 +121,7 @@ def started(
         if engine == "ray":
             from voroprune.pipeline.cluster import ray_cluster
 
-            cluster = stack.enter_context(ray_cluster(address, pool.threads))
+            cluster = stack.enter_context(ray_cluster(address, pool.threads, device == "cuda"))
         yield Engine(pool, home, cluster)
 
 

@@ -9,10 +9,12 @@ import numpy as np
 
 from voroprune.collection import Collection, Source
 from voroprune.errors import InputError
+from voroprune.methods.base import WHOLE_SHARD
 from voroprune.parallel import Workers
 from voroprune.stores.base import Form, numbered, selected
 
 Arrays = dict[str, np.ndarray]
+_Part = tuple[int, Collection, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -40,17 +42,18 @@ class Step:
     def results(self, chosen: Sequence[int], pool: Workers) -> Iterator[Any]:
         """One for each chosen shard. Reading goes on while the workers compute."""
 
-        def run(item: tuple[int, Collection, np.ndarray]) -> tuple[int, Any]:
+        def run(item: _Part) -> tuple[int, Any]:
             return item[0], self.work(*item[1:])
 
-        for _, group in groupby(pool.map(run, self._parts(chosen)), lambda result: result[0]):
+        items = _joined(self._parts(chosen)) if self.rows == WHOLE_SHARD else self._parts(chosen)
+        for _, group in groupby(pool.map(run, items), lambda result: result[0]):
             parts = [part for _, part in group]
             if isinstance(parts[0], Collection):
                 yield Collection.concatenate(parts)
             else:
                 yield {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    def _parts(self, chosen: Sequence[int]) -> Iterator[tuple[int, Collection, np.ndarray]]:
+    def _parts(self, chosen: Sequence[int]) -> Iterator[_Part]:
         shards = [] if self.shards is None else [self.shards[number] for number in chosen]
         if not sum(map(len, shards)):
             batches = self.source.batches() if chosen else ()
@@ -68,6 +71,12 @@ class Step:
                     done += len(part)
         if done < len(numbers):
             raise changed(self.source.name)
+
+
+def _joined(parts: Iterator[_Part]) -> Iterator[_Part]:
+    for shard, group in groupby(parts, lambda part: part[0]):
+        _, batches, numbers = zip(*group, strict=True)
+        yield shard, Collection.concatenate(batches), np.concatenate(numbers)
 
 
 def changed(name: str) -> InputError:

@@ -49,7 +49,7 @@ class Effort(NamedTuple):
 
 _EFFORTS = {"fast": Effort(0, 0, 1), "normal": Effort(5, 3, 4), "high": Effort(20, 12, 8)}
 
-_FULL_EFFORT_CELL = 8  # tokens to a vector; smaller cells need fewer probes
+FULL_EFFORT_CELL = 8  # tokens to a vector; smaller cells need fewer probes
 _LEAST_RADIUS = 1.02  # below this, filling up a vector adds more noise than the ball takes away
 
 
@@ -199,7 +199,7 @@ class Refit(Method):
             start[:protect] *= radius  # they are stored undivided, and compete as such
         probes = as_probes(document, self._mean, scale)
         if self._pool:
-            tokens = len(rows) * min(1, len(rows) / count / _FULL_EFFORT_CELL)
+            tokens = len(rows) * min(1, len(rows) / count / FULL_EFFORT_CELL)
             near, far = int(self._effort.near * tokens), int(self._effort.far * tokens)
             probes = with_pool_probes(probes, self._pool, near, far)
         groups = grouped(probes)

@@ -10,7 +10,7 @@ from voroprune.kernels import inlined, kernel, subroutine
 from voroprune.kernels.nearest import by_label, nearest
 
 PULL = np.float32(0.8)  # toward the start, as a weight in probes
-_STEPS = 2
+STEPS = 2
 
 
 @kernel
@@ -76,7 +76,7 @@ def _descend(
         slope[k] -= outward * normal[k]
         direction[k] = slope[k]
     steepness = _square(slope)
-    for _ in range(_STEPS):
+    for _ in range(STEPS):
         if steepness < 1e-12:
             break
         for k in range(len(vector)):

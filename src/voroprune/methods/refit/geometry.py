@@ -7,8 +7,8 @@ from voroprune.kernels import kernel
 from voroprune.kernels.rows import directions, dot
 
 _WHOLE = np.ones(1)
-_NEAR_WEIGHT = 0.3
-_PROBE_SHARES = np.array([0.6, 1.2, 0.0, 0.9, 0.3])
+NEAR_WEIGHT = 0.3
+PROBE_SHARES = np.array([0.6, 1.2, 0.0, 0.9, 0.3])
 _UNUSED = 0.25  # of the average direction's energy; ColBERTv2's least-used one has under 0.1
 
 
@@ -40,7 +40,7 @@ def as_probes(tokens: np.ndarray, mean: np.ndarray, unit: float) -> np.ndarray:
     Text queries lack the mean that document tokens share, and image queries have it, so the probes
     range from one to the other.
     """
-    return directions(_shifted(tokens, mean, unit, _PROBE_SHARES))
+    return directions(_shifted(tokens, mean, unit, PROBE_SHARES))
 
 
 def cell_distances(rows: np.ndarray) -> np.ndarray:
@@ -65,7 +65,7 @@ def _from_products(products: np.ndarray) -> np.ndarray:
         weights[i] = (halves[i] / farthest) ** 6 + 1e-9
         total += weights[i]
     for i in range(len(products)):
-        weights[i] *= _NEAR_WEIGHT * len(products) / total
+        weights[i] *= NEAR_WEIGHT * len(products) / total
     for i, row in enumerate(products):
         for j in range(len(row)):
             # The limits keep the powers within float32's normal range.

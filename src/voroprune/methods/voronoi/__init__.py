@@ -33,19 +33,19 @@ class Voronoi(Method):
         order, errors = removal_order(
             document,
             self._probes,
-            self._probe_count(document),
+            self._probe_count(len(document)),
             relu=settings.relu,
-            step_size=self._step_size(document),
+            step_size=self._step_size(len(document)),
             protect=settings.protect,
         )
         # A removal only ever raises the other tokens' errors, so this evens out rounding alone.
         return Plan(order, np.maximum.accumulate(np.maximum(errors, 0)))
 
-    def _probe_count(self, document: np.ndarray) -> int:
+    def _probe_count(self, length: int) -> int:
         is_default = self.settings.probes is None
-        return default_probe_count(len(document)) if is_default else self._probes.count
+        return default_probe_count(length) if is_default else self._probes.count
 
-    def _step_size(self, document: np.ndarray) -> int:
+    def _step_size(self, length: int) -> int:
         return self.settings.step_size
 
 
@@ -54,5 +54,5 @@ class Static(Voronoi):
 
     options = ("probes", "relu")
 
-    def _step_size(self, document: np.ndarray) -> int:
-        return len(document)
+    def _step_size(self, length: int) -> int:
+        return length
