@@ -7,10 +7,13 @@ import os
 import pickle
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
+from test_plugins import pooler, pooling  # noqa: F401 (fixtures)
 
 import voroprune
 from voroprune import InputError
@@ -73,13 +76,13 @@ def assert_same_cells(gpu, cpu, norms=None):
         )
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"relu": True, "protect": 2}, {"step_size": 3, "seed": 1}, {"protect": 99}]
-)
+@pytest.mark.parametrize("options", [{}, {"relu": True, "protect": 2}, {"step_size": 3, "seed": 1}])
 def test_removals_and_errors_are_those_of_the_cpu(docs, options):
-    if options == {"protect": 99}:
-        docs = [*docs, np.tile(docs[0], (3, 1))[:100]]
     assert_same_ranking(docs, probes=200, **options)
+
+
+def test_a_long_document_beside_a_wholly_protected_one(rng):
+    assert_same_ranking(random_docs(rng, (140, 30)), probes=400, protect=125)
 
 
 def test_default_probes_depend_on_each_document(rng, monkeypatch):
@@ -217,21 +220,17 @@ def test_plugins_keep_the_vectors_on_the_card(docs, options, torch, card, monkey
 def test_plugins_break_ties_at_the_cut_as_the_pipeline_does(rng, torch, card):
     docs = [np.repeat(doc, 3, axis=0) for doc in random_docs(rng, (2, 2, 2))]
     small = voroprune.shrink(docs, keep=2 / 3, method="voronoi", probes=64)
-    pooling = Pooling(profile=small.profile, device="cuda")
+    plugin = Pooling(profile=small.profile, device="cuda")
     tensors = [torch.tensor(doc, device=card) for doc in docs]
     assert len(set(small.lengths.tolist())) > 1
-    for used in pooling, pooling, copy.deepcopy(pooling):
+    for used in plugin, plugin, copy.deepcopy(plugin):
         assert [len(tensor) for tensor in used(tensors)[0]] == small.lengths.tolist()
 
 
-def test_both_plugins_take_the_device(require, docs, torch, card):
-    require("sentence_transformers"), require("colpali_engine")
-    from voroprune.integrations.colpali import VoroprunePooler
-    from voroprune.integrations.sentence_transformers import VoroprunePooling
-
+def test_both_plugins_take_the_device(pooling, pooler, docs, torch, card):  # noqa: F811
     tensors = [torch.tensor(doc, device=card).bfloat16() for doc in docs[:2]]
-    pooled = VoroprunePooling(0.25, device="cuda").pool(tensors, task="document")
-    pages = VoroprunePooler(0.25, device="cuda").pool_embeddings(tensors, return_dict=True)
+    pooled = pooling(0.25, device="cuda").pool(tensors, task="document")
+    pages = pooler(0.25, device="cuda").pool_embeddings(tensors, return_dict=True)
     assert [(len(t), t.dtype) for t in pooled] == [(9, torch.bfloat16), (3, torch.bfloat16)]
     assert all(map(torch.equal, pooled, pages.pooled_embeddings))
     cells = pages.cluster_id_to_indices[1].values()
@@ -285,6 +284,19 @@ def test_a_method_travels_without_its_tensors(docs):
     (plan,) = method.rank_all(documents)
     assert b"torch" not in (sent := pickle.dumps(method))
     assert np.array_equal(pickle.loads(sent).rank_all(documents)[0].order, plan.order)
+
+
+@pytest.mark.parametrize("gpus", [0, 2])
+def test_ray_is_asked_for_a_gpu_for_each_worker(gpus, monkeypatch):
+    from voroprune.pipeline.cluster import ray_cluster
+
+    ray = MagicMock(**{"cluster_resources.return_value": {"GPU": gpus} if gpus else {}})
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    monkeypatch.setitem(sys.modules, "ray.data", ray.data)
+    refusal = nullcontext() if gpus else pytest.raises(InputError, match="cluster has no GPU")
+    with refusal, ray_cluster(None, 1, on_gpus=True) as run:
+        list(run(print, [0]))
+        assert ray.data.range().map_batches.call_args.kwargs["num_gpus"] == 1
 
 
 def test_no_kernel_races_or_strays(monkeypatch, rng, card):

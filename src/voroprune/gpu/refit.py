@@ -47,7 +47,8 @@ class GpuRefit(GpuMethod, Refit):
         small = vectors.new_empty((len(centres), width), dtype=wide_type(vectors))
         for batch in batches(lengths, vectors.device, lambda n: self._reduce_bytes(n, width)):
             kept = Batch(counts, batch.numbers, vectors.device)
-            found = self._reduced(*map(batch.padded, (vectors, order, heirs)), batch, kept)
+            plan = batch.padded(order), batch.padded(heirs)
+            found = self._reduced(batch.padded(vectors), *plan, batch, kept)
             kept.fill(centres, found[0])
             kept.fill(small, found[1])
             batch.fill(members, found[2])
