@@ -1,20 +1,19 @@
 """Check the GPU path against the CPU's, and time it. The exit status is 1 if a target is missed.
 
-python benchmarks/gpu.py [FOLDER]
+python benchmarks/gpu.py [FOLDER[:LENGTH]]
 TRITON_INTERPRET=1 python benchmarks/gpu.py --tiny
 """
 
 import argparse
 import sys
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import triton
 from baselines import batched_paper_loop, paper_loop
-from common import encoded, machine, seconds, table
+from common import Dataset, machine, seconds, table
 
 import voroprune
 from voroprune import Collection, InputError
@@ -152,8 +151,7 @@ def speeds(docs: Collection, queries: Collection, sizes: Sizes) -> Iterator[Row]
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path, help="default: the packaged sample")
-    parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/voroprune-benchmarks")
+    parser.add_argument("folder", nargs="?", help="default: the packaged sample")
     parser.add_argument("--tiny", action="store_true", help="sizes that the interpreter can do")
     options = parser.parse_args()
     try:
@@ -163,9 +161,8 @@ def main() -> int:
     if IS_INTERPRETED and not options.tiny:
         parser.error("the interpreter would take days; add --tiny, or unset TRITON_INTERPRET")
     sizes = TINY if options.tiny else FULL
-    docs, queries, qrels = (
-        encoded(options.folder, options.cache, 180) if options.folder else load_sample()
-    )
+    data = Dataset(options.folder) if options.folder else None
+    docs, queries, qrels = (data.docs, data.queries, data.qrels) if data else load_sample()
     timed = passages(docs, sizes)
     if options.tiny:
         docs, queries = timed.replaced(ids=docs.ids[: len(timed)]), queries[:2]

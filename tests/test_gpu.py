@@ -296,7 +296,7 @@ def test_ray_is_asked_for_a_gpu_for_each_worker(gpus, monkeypatch):
     refusal = nullcontext() if gpus else pytest.raises(InputError, match="cluster has no GPU")
     with refusal, ray_cluster(None, 1, on_gpus=True) as run:
         list(run(print, [0]))
-        assert ray.data.range().map_batches.call_args.kwargs["num_gpus"] == 1
+        assert ray.data.range().map_batches.call_args.kwargs == {"batch_size": 1, "num_gpus": 1}
 
 
 def test_no_kernel_races_or_strays(monkeypatch, rng, card):

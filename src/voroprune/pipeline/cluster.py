@@ -48,7 +48,7 @@ def ray_cluster(address: str | None, cores: int, on_gpus: bool = False) -> Itera
                 ) from None
         if on_gpus and not ray.cluster_resources().get("GPU"):  # its tasks would wait for ever
             raise InputError("the Ray cluster has no GPU; add one, or use the device 'cpu'")
-        yield partial(_run, resources={"num_gpus": 1} if on_gpus else {})
+        yield partial(_run, on_gpus=on_gpus)
 
 
 @contextmanager
@@ -92,7 +92,7 @@ def private_environment() -> Iterator[None]:
 
 
 def _run(
-    function: Callable[[int], None], shards: list[int], resources: dict[str, Any]
+    function: Callable[[int], None], shards: list[int], on_gpus: bool = False
 ) -> Iterator[int]:
     import ray.data
 
@@ -103,9 +103,11 @@ def _run(
     # Sent once for each worker, not with every task.
     _Pickler(buffer := io.BytesIO()).dump(function)
     work = partial(_in_worker, [ray.put(buffer.getvalue())], np.array(shards))
+    # Ray refuses to give out GPUs without a batch size.
+    options = {"batch_size": 1, "num_gpus": 1} if on_gpus else {"batch_size": None}
     with ray.data.DataContext.current(context):
         numbers = ray.data.range(len(shards), override_num_blocks=len(shards))
-        for row in numbers.map_batches(work, batch_size=None, **resources).iter_rows():
+        for row in numbers.map_batches(work, **options).iter_rows():
             if row["error"]:
                 raise (InputError if row["is_input"] else OSError)(row["error"])
             yield row["shard"]
