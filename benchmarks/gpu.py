@@ -165,7 +165,8 @@ def main() -> int:
     docs, queries, qrels = (data.docs, data.queries, data.qrels) if data else load_sample()
     timed = passages(docs, sizes)
     if options.tiny:
-        docs, queries = timed.replaced(ids=docs.ids[: len(timed)]), queries[:2]
+        docs, queries = timed, queries[:2]
+        qrels = {str(id_): {"0": 1} for id_ in queries.ids}  # the real ones name other documents
 
     rows = [
         *removals(timed[: sizes.checked], sizes.probes[0]),
