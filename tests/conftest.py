@@ -1,10 +1,12 @@
 import os
-from importlib import import_module
+import sys
+from importlib import import_module, util
 
 import numpy as np
 import pytest
 from engines import Engine
 from hypothesis import HealthCheck, settings
+from tiny_model import tiny_model
 
 from voroprune.cli import main
 from voroprune.demo import load_sample
@@ -63,6 +65,20 @@ def engine():
     yield started
     for process in running.values():
         process.close()
+
+
+@pytest.fixture(scope="session")
+def model(require, tmp_path_factory):
+    return tiny_model(require, tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture
+def colpali(require):
+    """Its real poolers. The package's own __init__ would load every vision model first."""
+    require("torch")
+    if "colpali_engine" not in sys.modules and (spec := util.find_spec("colpali_engine")):
+        sys.modules["colpali_engine"] = util.module_from_spec(spec)
+    require("colpali_engine.compression.token_pooling")
 
 
 @pytest.fixture

@@ -1,14 +1,12 @@
 """The plug-ins, called as their libraries call them."""
 
-import importlib.util
 import json
-import sys
 
 import numpy as np
 import pytest
 from plaid_files import build
 from reference import assert_same
-from test_encode import TEXTS, model  # noqa: F401 (a fixture)
+from tiny_model import TEXTS
 
 import voroprune
 from voroprune import InputError
@@ -26,11 +24,7 @@ def pooling(require):
 
 
 @pytest.fixture
-def pooler(require, torch):
-    """The real base class. The package's own __init__ would load every vision model first."""
-    if "colpali_engine" not in sys.modules and (spec := importlib.util.find_spec("colpali_engine")):
-        sys.modules["colpali_engine"] = importlib.util.module_from_spec(spec)
-    require("colpali_engine.compression.token_pooling")
+def pooler(require, colpali):
     return require("voroprune.integrations.colpali").VoroprunePooler
 
 
@@ -85,7 +79,7 @@ def test_without_a_corpus_refit_still_beats_the_librarys_pooling(pooling, requir
     assert overlaps[0] > overlaps[1] + 0.03
 
 
-def test_an_encoder_pools_and_is_saved_with_its_profile(pooling, require, model, tmp_path):  # noqa: F811
+def test_an_encoder_pools_and_is_saved_with_its_profile(pooling, require, model, tmp_path):
     kind, texts = require("sentence_transformers").MultiVectorEncoder, list(TEXTS.values())
     small = voroprune.shrink(kind(model[0]).encode_document(texts), keep=0.5, method="ward")
     encoder, module = kind(model[0]), pooling(profile=small.profile)
@@ -96,7 +90,7 @@ def test_an_encoder_pools_and_is_saved_with_its_profile(pooling, require, model,
     assert len(loaded.encode_query(texts)[0]) == 8
 
 
-def test_text_queries_are_encoded_with_the_model_of_the_index(model, tmp_path, command):  # noqa: F811
+def test_text_queries_are_encoded_with_the_model_of_the_index(model, tmp_path, command):
     (tmp_path / "texts.tsv").write_text("".join(f"{id_}\t{text}\n" for id_, text in TEXTS.items()))
     qrels = {id_: {id_: 1} for id_ in list(TEXTS)[:4]}
     voroprune.encode("texts.tsv", "docs.npz", model=model[0])
@@ -117,7 +111,7 @@ def test_text_queries_are_encoded_with_the_model_of_the_index(model, tmp_path, c
     assert found["measures"]["nDCG@10"]["full"] == by_vectors.measures["nDCG@10"].full > 0
 
 
-def test_attention_is_what_each_token_receives(model, require, torch, tmp_path):  # noqa: F811
+def test_attention_is_what_each_token_receives(model, require, torch, tmp_path):
     (tmp_path / "texts.tsv").write_text("long\tcats chase mice all day\nshort\tdogs sleep\n")
     voroprune.encode(tmp_path / "texts.tsv", tmp_path / "docs.npz", model=model[0], attention=True)
     docs = voroprune.read(tmp_path / "docs.npz")

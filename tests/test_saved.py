@@ -104,10 +104,14 @@ def test_wrong_newer_and_damaged_files_are_refused(tmp_path, docs):
             Ranking.load(path)
 
 
-@pytest.mark.parametrize("name", ["voronoi.ranking", "refit.profile", "ward.profile"])
-def test_files_of_format_1_still_give_what_they_gave(name):
+@pytest.mark.parametrize(
+    "path",
+    sorted(Path(__file__).parent.glob("format-*/*.[rp]*")),
+    ids=lambda path: str(path.parts[-2:]),
+)
+def test_files_of_each_format_still_give_what_they_gave(path):
     """These files stand for what users have stored: never write them again."""
-    folder = Path(__file__).with_name("format-1")
+    folder, name = path.parent, path.name
     method, kind = name.split(".")
     options = {kind: folder / name} | ({"keep": 0.3} if kind == "ranking" else {})
     small = voroprune.shrink(folder / "docs.npz", **options)

@@ -19,13 +19,14 @@ def blaming(place: object) -> Iterator[None]:
 
 
 @contextmanager
-def needing(purpose: str, requirement: str) -> Iterator[None]:
-    """For a block that imports an optional package."""
+def needing(purpose: str, *requirements: str) -> Iterator[None]:
+    """For a block that imports optional packages. No extra is named: we may not be on PyPI."""
     try:
         yield
     except ImportError as error:
+        quoted = " ".join(f"'{requirement}'" for requirement in requirements)
         raise InputError(
-            f"{purpose} needs an optional package ({error}); run: pip install '{requirement}'"
+            f"{purpose} needs an optional package ({error}); run: pip install {quoted}"
         ) from None
 
 

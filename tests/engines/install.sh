@@ -18,6 +18,8 @@ fast_plaid() {
     "$root/fast-plaid/bin/pip" install --quiet fast-plaid==1.7.0.2100
     "$root/fast-plaid/bin/python" -m venv --system-site-packages "$root/pylate"
     "$root/pylate/bin/pip" install --quiet pylate==1.6.0 fast-plaid==1.4.6.2100
+    # The manual's examples call voroprune and PyLate in one program.
+    "$root/pylate/bin/pip" install --quiet --editable "$(dirname "$0")/../.."
 }
 
 colbert &

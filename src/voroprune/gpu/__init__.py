@@ -24,7 +24,7 @@ def is_gpu(device: str) -> bool:
             "(CUDA_VISIBLE_DEVICES picks the card)"
         )
     if device == "cuda":
-        with needing("the device 'cuda'", "voroprune[gpu]"):
+        with needing("the device 'cuda'", "torch>=2.13", "triton>=3.7"):
             from voroprune.gpu.device import default_device
         default_device()
     return device == "cuda"
