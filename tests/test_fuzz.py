@@ -135,6 +135,20 @@ def test_damage_never_crashes_hangs_or_escapes(kind, tmp_path):
     assert result.returncode == 0, result.stderr[-2500:]
 
 
+@pytest.mark.parametrize(
+    ("name", "descr", "shape"),
+    [("vectors", "<f4", (0, 10**6)), ("ids", "<U0", (10**13,)), ("other", "<f4", (10**13, 0))],
+)
+def test_a_header_cannot_ask_for_what_is_not_there(tmp_path, name, descr, shape):
+    voroprune.write([np.ones((0, 4), "f4")], tmp_path / "docs")
+    with (tmp_path / f"docs/{name}.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": descr, "fortran_order": False, "shape": shape}
+        )
+    with pytest.raises(InputError, match=r"docs: .*(limit|cut short)"):
+        voroprune.shrink(tmp_path / "docs", tmp_path / "out.parquet", keep=0.5)
+
+
 def test_a_pickle_cannot_run_code(tmp_path):
     class Payload:
         def __reduce__(self):

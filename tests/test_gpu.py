@@ -271,7 +271,7 @@ def test_without_a_gpu_or_its_packages_the_error_says_so(docs, monkeypatch, torc
         voroprune.shrink(docs, keep=0.5, device="cuda")
     monkeypatch.delitem(sys.modules, "voroprune.gpu.device")
     monkeypatch.setitem(sys.modules, "triton", None)
-    with pytest.raises(InputError, match=r"pip install 'voroprune\[gpu\]'"):
+    with pytest.raises(InputError, match=r"pip install 'torch.*' 'triton"):
         voroprune.maxsim(docs, docs, device="cuda")
 
 

@@ -13,6 +13,7 @@ BATCH_VALUES = 1 << 20
 """Numbers in a batch of vectors: 8,192 rows at width 128."""
 
 UNIT_TOLERANCE = 0.01
+MAX_WIDTH = 1 << 14
 
 POSITIONS = "kept_positions"
 """The token data in which a shrunk collection records where its vectors came from."""
@@ -176,6 +177,11 @@ def checked_layout(shape: tuple[int, ...], dtype: np.dtype, lengths: ArrayLike) 
     """The lengths as int64, once they are known to describe vectors of this shape and type."""
     if len(shape) != 2 or (shape[0] and not shape[1]):
         raise InputError(f"'vectors' has shape {shape}; store it as (vectors, width)")
+    if shape[1] > MAX_WIDTH:
+        raise InputError(
+            f"the vectors have width {shape[1]:,}, over the limit of {MAX_WIDTH:,}; "
+            "store them as (vectors, width)"
+        )
     if dtype.kind != "f" or dtype.itemsize > 8:
         raise InputError(f"the vectors are {dtype}; convert them to float16, float32 or float64")
     lengths = np.asarray(lengths)

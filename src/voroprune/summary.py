@@ -35,7 +35,7 @@ def summarise(store: Store) -> dict[str, Any]:
         "vector_bytes": vectors * (store.row_bytes or batch.width * batch.vectors.itemsize),
         "disk_bytes": store.disk_bytes(),
         "metric": store.metric,
-        "nbits": store.codec.nbits if hasattr(store, "codec") else None,
+        "nbits": store.nbits,
         "token_data": list(batch.token_data),
         "columns": list(batch.columns),
     }

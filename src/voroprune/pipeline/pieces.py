@@ -1,6 +1,8 @@
 """A few documents, as a method's worker gets them."""
 
+import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +13,11 @@ from voroprune.kernels.rows import widened
 from voroprune.pipeline.steps import changed
 from voroprune.pipeline.survey import digests_of
 from voroprune.ragged import Ragged
+
+# Documents this short take more time in Python than in kernels, and threads that pass the
+# interpreter back and forth for them are slower than one alone.
+_SHORT = 8
+_one_at_a_time = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -49,4 +56,6 @@ class OnPieces:
         is_known = numbers.max(initial=-1) < len(self.digests)
         if not is_known or not np.array_equal(digests_of(piece.documents), self.digests[numbers]):
             raise changed(self.name)
-        return self.work(piece)
+        is_tiny = len(batch.vectors) < _SHORT * len(batch)
+        with _one_at_a_time if is_tiny else nullcontext():
+            return self.work(piece)

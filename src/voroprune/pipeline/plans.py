@@ -1,6 +1,6 @@
 """The second pass: rank each document."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,8 +37,13 @@ class Plans:
 
     def __getitem__(self, document: int) -> Plan:
         """A copy, so that it holds on to nothing large."""
-        parts = (self.order, self.costs, self.heirs)
-        return Plan(*(np.array(part[document]) for part in parts if part is not None))
+        return next(self.of(np.array([document])))
+
+    def of(self, numbers: np.ndarray) -> Iterator[Plan]:
+        parts = [
+            part.take(numbers) for part in (self.order, self.costs, self.heirs) if part is not None
+        ]
+        return map(Plan, *(Ragged(np.array(part.values), part.lengths) for part in parts))
 
 
 def plan_types(method: Method, dtype: np.dtype) -> dict[str, np.dtype]:

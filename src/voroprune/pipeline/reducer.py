@@ -95,9 +95,9 @@ class Reducer:
         method, protect = self.method, self.method.settings.protect
         found: list[Reduction | None] = []
         tasks: dict[int, tuple[Hashable, Example]] = {}
-        for number, document, count in zip(
-            piece.numbers.tolist(), piece.documents, counts.tolist(), strict=True
-        ):
+        examples = map(Example, piece.documents, self.plans.of(piece.numbers), counts.tolist())
+        for number, example in zip(piece.numbers.tolist(), examples, strict=True):
+            document, _, count = example
             key: Hashable = number, count, method.calibration
             if count == len(document):
                 vectors = document if self.is_copy or not count else method.carried(document)
@@ -105,7 +105,7 @@ class Reducer:
                 continue
             found.append(None if self.memo is None else self.memo.get(key))
             if found[-1] is None:
-                tasks[len(found) - 1] = key, Example(document, self.plans[number], count)
+                tasks[len(found) - 1] = key, example
         fresh = method.reduce_all([example for _, example in tasks.values()])
         for (place, (key, example)), reduction in zip(tasks.items(), fresh, strict=True):
             if reduction.vectors is not None and protect:

@@ -114,8 +114,9 @@ class Run:
 
     def examples(self, plans: Plans, counts: np.ndarray) -> list[Example]:
         piece = self.example_piece
-        pairs = zip(piece.documents, piece.numbers.tolist(), strict=True)
-        return [Example(document, plans[number], int(counts[number])) for document, number in pairs]
+        return list(
+            map(Example, piece.documents, plans.of(piece.numbers), counts[piece.numbers].tolist())
+        )
 
     @cached_property
     def example_piece(self) -> Piece:

@@ -60,7 +60,7 @@ def open_target(
         path = as_path(address.place)
         is_plain = is_conversion or path.suffix.lower() in (".npz", ".npy", ".parquet")
         opened = FileTarget(path) if is_plain or not source else target_like(source, path, nbits)
-    if nbits is not None and not hasattr(opened.form, "codec"):
+    if nbits is not None and not opened.takes_nbits:
         raise InputError("nbits applies to a PLAID target, made from a PLAID index; drop it")
     if dtype is not None:
         if not opened.takes_dtype:

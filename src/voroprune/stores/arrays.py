@@ -32,6 +32,7 @@ _DAMAGE = (
     ValueError,
 )
 _READ_BYTES = 4 << 20
+_DEFLATION = 1032  # the most that zip's compression can achieve
 
 
 class ArrayReader:
@@ -48,7 +49,8 @@ class ArrayReader:
                 "or with astype(str)"
             )
         expected = math.prod(self.shape) * self.dtype.itemsize
-        if size - self.start < expected or min(self.shape, default=0) < 0:
+        is_hollow = not expected and math.prod(filter(None, self.shape)) > 1 << 24
+        if size - self.start < expected or min(self.shape, default=0) < 0 or is_hollow:
             raise InputError(f"{name!r} is cut short; copy or write the file again")
         self._file = file
         self._row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
@@ -92,6 +94,12 @@ def open_arrays(path: Path) -> Iterator[dict[str, ArrayReader]]:
             ]
         else:
             archive = stack.enter_context(zipfile.ZipFile(path))
+            size = path.stat().st_size
+            if any(
+                i.file_size > size * (_DEFLATION if i.compress_type else 1)
+                for i in archive.infolist()
+            ):
+                raise ValueError("it claims more than it can hold")
             members = [
                 (info.filename[:-4], stack.enter_context(archive.open(info)), info.file_size)
                 for info in archive.infolist()

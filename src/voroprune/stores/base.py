@@ -40,6 +40,8 @@ class Store(ABC):
     row_bytes: int | None = None
     """The bytes of one stored vector, if that is not a row of floats."""
 
+    nbits: int | None = None
+
     model: Mapping[str, Any] = MappingProxyType({})
     """What the store records of its encoder: `model`, and perhaps `query_length`."""
 
@@ -131,7 +133,7 @@ class Target(ABC):
     form: Form = Form()
     metric: str | None = None
     remarks: Sequence[str] = ()
-    takes_dtype = False
+    takes_dtype = takes_nbits = False
     copies = 1
     """How many times its size it takes on disk while it is written."""
 

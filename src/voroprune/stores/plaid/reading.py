@@ -59,7 +59,8 @@ class PlaidStore(Store):
         self.format = "colbert" if self.is_stanford else "fast-plaid"
         self.format = "next-plaid" if "next_plaid_compatible" in config else self.format
         self.model = {"model": config.get("checkpoint"), "query_length": config.get("query_maxlen")}
-        self.codec = self._read_codec(config["nbits"])
+        self.nbits = int(config["nbits"])
+        self.codec = self._read_codec(self.nbits)
         self.code_type = np.dtype(np.int32 if self.is_stanford else np.int64)
         self.row_bytes = self.code_type.itemsize + self.codec.residual_bytes
         self.chunks = self._find_chunks(count)

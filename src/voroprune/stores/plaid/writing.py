@@ -33,6 +33,7 @@ _HEADER_BYTES = 2048  # for the headers and the records of a chunk, or of the wh
 
 class PlaidTarget(LocalTarget):
     metric = "cosine"
+    takes_nbits = True
     form: Coded
 
     def __init__(self, path: Path, source: PlaidStore, nbits: int | None) -> None:
