@@ -7,9 +7,12 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
+from xxhash import xxh3_64
 
 import voroprune
+from voroprune import InputError
 from voroprune.evaluation.qrels import read_qrels
+from voroprune.evaluation.questions import labels_of
 
 DOCS = Path(__file__).parents[1] / "docs"
 CACHE = Path(os.environ.get("VOROPRUNE_CACHE", Path.home() / ".cache/voroprune-benchmarks"))
@@ -54,25 +57,36 @@ class Dataset:
     A folder that holds corpus.npz and queries.npz, and perhaps qrels.tsv, is used as it is.
     """
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, needs_qrels: bool = False) -> None:
         place, _, length = folder.partition(":")
         self.texts, self.length, self.name = Path(place), int(length or 300), Path(place).name
-        self.home = CACHE / f"{self.name}-{self.length}"
+        if not self.texts.is_dir():
+            raise InputError(f"{place}: no such folder; check the path")
+        candidates = (
+            self.texts / name for name in ("qrels.tsv", "qrels/test.tsv", "qrels/dev.tsv")
+        )
+        self.qrels = next(filter(Path.exists, candidates), None)
+        if needs_qrels and not self.qrels:
+            raise InputError(f"{place}: it has no qrels/test.tsv; add the relevance labels")
+        labels = read_qrels(self.qrels) if self.qrels else None
+        contents = [*self.texts.glob("corpus.*"), *self.texts.glob("queries.*")]
+        self.home = CACHE / f"{self.name}-{self.length}-{digest(sorted(contents))}"
         self.home.mkdir(parents=True, exist_ok=True)
         vectors = self.texts if (self.texts / "corpus.npz").exists() else self.home
-        self.corpus = vectors / "corpus.npz"
-        if not self.corpus.exists():
-            voroprune.encode(self.texts, self.corpus, length=self.length)
         if not (vectors / "queries.npz").exists():
             voroprune.encode(self.texts, vectors / "queries.npz", as_queries=True)
-        self.docs, self.queries = (
-            voroprune.read(self.corpus),
-            voroprune.read(vectors / "queries.npz"),
-        )
-        names = ("qrels.tsv", "qrels/test.tsv", "qrels/dev.tsv")
-        self.qrels = next(
-            (self.texts / name for name in names if (self.texts / name).exists()), None
-        )
-        if self.qrels:
-            is_judged = np.isin(self.queries.ids.astype(str), list(read_qrels(self.qrels)))
-            self.queries = self.queries.take(np.flatnonzero(is_judged))
+        self.corpus, self.queries = vectors / "corpus.npz", voroprune.read(vectors / "queries.npz")
+        if labels:
+            ids = self.queries.ids.astype(str)
+            judged = labels_of(ids.tolist(), labels, str(self.qrels))
+            self.queries = self.queries.take(np.flatnonzero(np.isin(ids, list(judged))))
+        if not self.corpus.exists():
+            voroprune.encode(self.texts, self.corpus, length=self.length)
+        self.docs = voroprune.read(self.corpus)
+
+
+def digest(files: Iterable[Path]) -> str:
+    found = xxh3_64()
+    for file in files:
+        found.update(file.name.encode() + file.read_bytes())
+    return found.hexdigest()

@@ -12,7 +12,7 @@ import time
 from functools import partial
 
 import numpy as np
-from common import Dataset, machine, publish, seconds
+from common import Dataset, digest, machine, publish, seconds
 from paper_page import BASELINES, EVERY_SHARE, SHARES, sections
 
 import voroprune
@@ -35,7 +35,7 @@ ABLATIONS = {
     "1,000 probes": (Settings("voronoi", probes=1000), False),
 }
 SUBSAMPLE_VECTORS = 40_000
-SUBSAMPLE_METHODS = ("voronoi", "voronoi-beam", "lp", "attention", "first-k", "idf")
+SUBSAMPLE_METHODS = ("voronoi", "voronoi-beam", "lp", "attention", "first-k")
 TARGETS = (("min_overlap", 0.9), ("min_overlap", 0.8), ("min_ndcg", 0.98), ("min_ndcg", 0.9))
 SPLITS = 200
 
@@ -47,8 +47,7 @@ def measured(study: Study, settings: Settings, shares, per_doc: bool = False) ->
         row = Curve.of(study, [point]).rows()[0]
         if settings.method in MAIN_METHODS and share in SHARES:
             row["estimate"] = study.gauges.overlap(outcome.sample)
-        values = {name: goal.values(study.contest, outcome.hits) for name, goal in GOALS.items()}
-        rows.append(row | {"by_query": {name: np.array(v).tolist() for name, v in values.items()}})
+        rows.append(row)
     return rows
 
 
@@ -64,33 +63,33 @@ def whole(data: Dataset) -> dict:
             for name, (how, per_doc) in ABLATIONS.items()
         }
         full = Curve.of(study, [])
-        ladder = [round(0.96 * 0.5 ** (step / 4), 4) for step in range(19)]
-        splits = split_trials(measured(study, Settings("refit", effort="fast"), ladder))
-        depth = study.contest.full.top.shape[1]
-    for rows in runs.values():
-        for row in rows:
-            del row["by_query"]
+        depth = min(study.contest.full.top.shape[1], full.documents)
     facts = {
         "documents": full.documents,
         "queries": full.queries,
         "ndcg": full.ndcg,
         "depth": depth,
     }
-    return facts | {"runs": runs, "splits": splits}
+    return facts | {"runs": runs}
 
 
-def split_trials(ladder: list[dict]) -> list[dict]:
+def split_trials(data: Dataset) -> list[dict]:
     """Choose a budget on half of the queries, as `shrink` does, and judge it on the other half.
 
     Each budget that the search asks for is rounded to a rung of the ladder, which is measured once.
     """
-    shares, results = np.array([row["kept"] for row in ladder]), []
+    with studied(data.docs, data.queries, data.qrels) as study:
+        rungs = [0.96 * 0.5 ** (step / 4) for step in range(19)]
+        ladder = [
+            outcome.lightened() for outcome in study.sweep(Settings("refit", effort="fast"), rungs)
+        ]
+    shares, results = np.array([outcome.vectors for outcome in ladder]) / len(data.docs.vectors), []
     for option, target in TARGETS:
         goal = GOALS[option]
-        values = np.array([row["by_query"][option] for row in ladder])  # (rungs, 2, queries)
+        values = np.array([goal.values(study.contest, outcome.hits) for outcome in ladder])
         values = np.concatenate([values, values[:1, [1, 1]]])  # keeping all loses nothing
         count, outcomes = values.shape[2], []
-        if count // 2 < queries_needed(target, goal.surprise):
+        if np.count_nonzero(values[0, 1]) // 2 < queries_needed(target, goal.surprise):
             continue
 
         def rung(share: float) -> int:
@@ -145,15 +144,12 @@ def subsample(data: Dataset) -> dict:
     # The paper's LP is made for ReLU scoring. Like the paper, we apply it to ColBERTv2 as it is.
     with studied(docs, data.queries, data.qrels) as study:
         runs = {name: measured(study, Settings(name), (0.5, 0.0625)) for name in SUBSAMPLE_METHODS}
-    for rows in runs.values():
-        for row in rows:
-            del row["by_query"]
     return {"documents": len(docs), "runs": runs, "analysis": voroprune.analyse(docs).to_dict()}
 
 
 def timings(data: Dataset) -> dict:
     """Seconds a document on one core: the LP recipe at its usual share of 0.7, and our ranking."""
-    docs, start = data.docs[:: len(data.docs) // 8][:8], time.perf_counter()
+    docs, start = data.docs[:: max(1, len(data.docs) // 8)][:8], time.perf_counter()
     for document in docs:
         points, shares = principal(document)
         points = points[:, : 1 + np.count_nonzero(shares <= 0.7)]
@@ -170,6 +166,7 @@ def timings(data: Dataset) -> dict:
 
 EXPERIMENTS = {
     "whole": whole,
+    "splits": split_trials,
     "raw_cut": raw_cut,
     "analysis": lambda data: voroprune.analyse(data.docs).to_dict(),
     "subsample": subsample,
@@ -185,9 +182,9 @@ def main() -> None:
     options = parser.parse_args()
     stale, results = () if options.fresh is None else options.fresh or EXPERIMENTS, {}
     for folder in options.folders:
-        data = Dataset(folder)
+        data = Dataset(folder, needs_qrels=True)
         for name, experiment in EXPERIMENTS.items():
-            path = data.home / f"paper-{name}.json"
+            path = data.home / f"paper-{name}-{digest([data.qrels])}.json"
             if name in stale or not path.exists():
                 path.write_text(json.dumps(experiment(data)))
             results.setdefault(data.name, {})[name] = json.loads(path.read_text())
@@ -198,4 +195,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except voroprune.InputError as error:
+        raise SystemExit(f"error: {error}") from None

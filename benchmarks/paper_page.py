@@ -40,53 +40,36 @@ CLAIMS = (
 
 def claims(found: dict) -> list[str]:
     runs, few = found["whole"]["runs"], found["subsample"]["runs"]
-    half, rival = at(runs["voronoi"], 0.5), max(BASELINES, key=lambda name: runs[name][0]["ndcg"])
-    is_ahead = (
-        half["ndcg"] > runs[rival][0]["ndcg"]
-        and few["voronoi"][0]["ndcg"] > few["attention"][0]["ndcg"]
+    half, quarter = (at(runs["voronoi"], share) for share in (0.5, 0.25))
+    rivals = {name: (half, runs[name][0]) for name in BASELINES}
+    rivals |= {name: (few["voronoi"][0], few[name][0]) for name in ("attention", "lp")}
+    nearest = min(
+        rivals, key=lambda name: rivals[name][0]["retained"] - rivals[name][1]["retained"]
     )
-    low, lp = few["voronoi"][1], few["lp"][1]
-    static = [
-        (at(runs["voronoi"], s)["retained"], at(runs["voronoi-static"], s)["retained"])
-        for s in (0.5, 0.25)
-    ]
-    gains = [
-        beam["overlap"] - greedy["overlap"]
-        for greedy, beam in zip(few["voronoi"], few["voronoi-beam"], strict=True)
-    ]
-    r2 = (
-        np.corrcoef(np.transpose([(row["mean_error"], row["ndcg"]) for row in runs["voronoi"]]))[
-            0, 1
-        ]
-        ** 2
-    )
+    static = [compared(row, at(runs["voronoi-static"], row["keep"])) for row in (half, quarter)]
+    pairs = zip(few["voronoi"], few["voronoi-beam"], strict=True)
+    gains = [100 * (beam["overlap"] - greedy["overlap"]) for greedy, beam in pairs]
+    errors, ndcgs = np.transpose([(row["mean_error"], row["ndcg"]) for row in runs["voronoi"]])
+    r2 = np.corrcoef(errors, ndcgs)[0, 1] ** 2
     speed = found["timings"]["lp"] / found["timings"]["voronoi"]
     return [
         verdict(half["retained"] >= 0.98, f"{half['retained']:.1%} of nDCG@10"),
-        verdict(
-            is_ahead,
-            f"{half['retained']:.1%} against {runs[rival][0]['retained']:.1%} ({rival}); "
-            f"on the subsample {few['voronoi'][0]['retained']:.1%} against "
-            f"{few['attention'][0]['retained']:.1%} (attention)",
-        ),
-        verdict(
-            low["retained_low"] > lp["retained_high"],
-            f"{low['retained']:.1%} against {lp['retained']:.1%} retained",
-        ),
-        verdict(
-            static[0][0] - static[0][1] > 0.02,
-            "{:.1%} against {:.1%} at half; {:.1%} against {:.1%} at a quarter".format(
-                *static[0], *static[1]
-            ),
-        ),
-        verdict(
-            max(gains) < 0.01,
-            "overlap {:+.1f} and {:+.1f} points at 50% and 6%".format(*(100 * g for g in gains)),
-        ),
+        f"Against the nearest, {nearest}. {compared(*rivals[nearest])}",
+        compared(few["voronoi"][1], few["lp"][1]),
+        "At half. {}. At a quarter. {}".format(*static),
+        verdict(max(gains) < 1, "overlap {:+.1f} and {:+.1f} points at 50% and 6%".format(*gains)),
         verdict(r2 >= 0.97, f"R² {r2:.3f}"),
         verdict(speed >= 120, f"{speed:,.0f} times"),
         verdict(found["raw_cut"] < 1e-3, f"{found['raw_cut']:.3%} of tokens differ"),
     ]
+
+
+def compared(ours: dict, other: dict) -> str:
+    evidence = f"{ours['retained']:.1%} against {other['retained']:.1%} retained"
+    evidence += f" (overlap {ours['overlap']:.0%} against {other['overlap']:.0%})"
+    is_ahead = ours["retained_low"] > other["retained_high"]
+    is_clear = is_ahead or other["retained_low"] > ours["retained_high"]
+    return verdict(is_ahead, evidence) if is_clear else f"Within noise: {evidence}"
 
 
 def verdict(holds: bool, evidence: str) -> str:
@@ -167,8 +150,10 @@ def splits_table(results: dict) -> str:
             *(f"{trial[key]:.0%}" for key in ("met", "kept", "best")),
         ]
         for name, found in results.items()
-        for trial in found["whole"]["splits"]
+        for trial in found["splits"]
     ]
+    if not rows:
+        return "The queries are too few for any target."
     return table(
         ["Collection", "Target", "Met on the unseen half", "Median share kept", "With hindsight"],
         rows,
@@ -176,14 +161,14 @@ def splits_table(results: dict) -> str:
 
 
 def estimates_table(results: dict) -> str:
-    def compared(row: dict) -> str:
+    def beside(row: dict) -> str:
         value, low, high = (100 * part for part in row["estimate"])
         real = 100 * row["overlap"]
         miss = "" if low <= real <= high else " **missed**"
         return f"{real:.0f} / {value:.0f} ({low:.0f} to {high:.0f}){miss}"
 
     rows = [
-        [f"{name}, {run}", *(compared(at(found["whole"]["runs"][run], share)) for share in SHARES)]
+        [f"{name}, {run}", *(beside(at(found["whole"]["runs"][run], share)) for share in SHARES)]
         for name, found in results.items()
         for run in MAIN_METHODS
     ]

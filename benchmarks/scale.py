@@ -19,8 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from common import Dataset, publish, seconds, table
-from xxhash import xxh3_64
+from common import Dataset, digest, publish, seconds, table
 
 import voroprune
 from voroprune import Collection
@@ -132,10 +131,7 @@ def projection(seed: Collection, scratch: Path) -> str:
 
 
 def fingerprint(path: Path) -> str:
-    digest = xxh3_64()
-    for file in files_below(path):
-        digest.update(file.name.encode() + file.read_bytes())
-    return digest.hexdigest()
+    return digest(files_below(path))
 
 
 def kills(seed: Collection, scratch: Path) -> str:

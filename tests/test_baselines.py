@@ -61,6 +61,11 @@ def test_idf_counts_documents_and_not_occurrences(small_shards, monkeypatch):
     assert kept(docs, keep=9 / 12, method="idf") == [[1, 2, 3, 4, 5], [1, 2], [1, 2]]
 
 
+def test_idf_spreads_ties_over_the_documents():
+    docs = worded(*np.arange(200).reshape(10, 20))
+    assert kept(docs, keep=0.5, method="idf") == [list(range(10))] * 10
+
+
 def test_stopwords_need_no_budget_and_take_a_list(tmp_path):
     docs = worded([0, 1, 3, 5, 2, 4], [1, 2])
     assert kept(docs, method="stopwords") == [[0, 2, 3, 5], [0]]

@@ -92,7 +92,7 @@ def test_texts_as_people_save_them(tmp_path, content):
         ("a.tsv", b"1\tone\n2,two\n", "line 2: expected an id, a tab and a text"),
         ("a.tsv", b"1\tone\n1\ttwo\n", "line 2: the id '1' occurs again"),
         ("a.jsonl", b'{"id": 1, "text": "a"}\n{"id": 2, "te', "line 2: not a JSON object"),
-        ("a.jsonl", b'{"id": 1, "abstract": "a"}\n', "line 1: expected an '_id' or 'id', and"),
+        ("a.jsonl", b'{"id": 1, "summary": "a"}\n', "line 1: expected an '_id' or 'id', and"),
         ("a.tsv.gz", gzip.compress(b"1\tone\n")[:-9], "a.tsv.gz: Compressed file ended"),
         ("a.tsv", "1\tcafé".encode("latin-1"), "not UTF-8"),
         ("a.tsv", b"\n", "no texts"),

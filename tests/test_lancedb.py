@@ -92,7 +92,10 @@ def test_an_unclear_or_damaged_table_is_refused(lancedb, sample, tmp_path):
     lancedb.connect(tmp_path).create_table("t", table.append_column("other", table["tokens"]))
     with pytest.raises(InputError, match="#tokens"):
         voroprune.read(tmp_path / "t.lance")
-    assert len(voroprune.read(f"{tmp_path}/t.lance#other")) == 2
+    small = voroprune.shrink(f"{tmp_path}/t.lance#other", tmp_path / "s.lance", keep=0.5)
+    assert small.columns["tokens"] == table["tokens"].combine_chunks()
+    with pytest.raises(InputError, match="only letters"):
+        voroprune.write(small, tmp_path / "my small.lance")
     next((tmp_path / "t.lance/data").iterdir()).write_bytes(b"cut")
     with pytest.raises(InputError, match=r"t\.lance: LanceDB cannot read"):
         voroprune.read(f"{tmp_path}/t.lance#other")

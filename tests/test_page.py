@@ -161,6 +161,8 @@ def test_explain_agrees_with_shrink_and_with_maxsim(sample, method):
         docs, docs.ids[7], method=method, queries=queries, query=queries.ids[0]
     )
     assert [t.position for t in found.tokens if t.fate == "kept"] == small.positions[7].tolist()
+    gone = len(found.tokens) - len(small[7])
+    assert all((token.step > gone) == (token.fate == "kept") for token in found.tokens)
     assert sum(token.cell_share for token in found.tokens) == pytest.approx(1)
     ranking = voroprune.rank([docs[7]])
     assert found.tokens[ranking.order[0][3]].error == ranking.errors[0][3]

@@ -177,6 +177,11 @@ def test_labels_may_name_documents_of_several_passages(tmp_path, index, docs):
         index, index, {"q": docs[7], "r": docs[8]}, {"q": {"d3": 1}, "r": {"d4": 1}}
     )
     assert result.measures["nDCG@10"].full == 1
+    voroprune.write(index, export := tmp_path / "export.parquet")
+    assert (
+        voroprune.evaluate(export, index, {"q": docs[7]}, {"q": {"d3": 1}}).measures["nDCG@10"].full
+        == 1
+    )
 
 
 def test_pids_are_not_mistaken_for_numeric_ids(tmp_path, index, docs):
@@ -200,6 +205,7 @@ def rewritten(change):
     [
         ("metadata.json", lambda path: path.unlink()),
         ("metadata.json", lambda path: path.write_text('{"num_chunks": 3, "nbits": 3}')),
+        ("metadata.json", lambda path: path.write_text('{"num_chunks": 2, "nbits": 2}')),
         ("doclens.2.json", lambda path: path.write_text("[3, 4")),
         ("doclens.1.json", lambda path: path.write_text("[-1]")),
         ("1.codes.npy", lambda path: path.unlink()),
@@ -229,6 +235,23 @@ def test_options_that_an_index_cannot_honour_are_refused(tmp_path, index):
     ):
         with pytest.raises(InputError, match=message):
             voroprune.shrink(index, tmp_path / target, keep=0.5, **options)
+
+
+def test_links_are_followed_and_protected(tmp_path, index):
+    (view := tmp_path / "view").mkdir()
+    (view / "fast_plaid_index").symlink_to(index)
+    (view / "again").symlink_to(view)
+    voroprune.shrink(view, tmp_path / "small", keep=0.5, method="ward")
+    assert contents(tmp_path / "small/fast_plaid_index").keys() == contents(index).keys()
+    with pytest.raises(InputError, match="lie apart"):
+        voroprune.shrink(view, index, keep=0.5, overwrite=True)
+
+
+def test_a_target_is_no_more_open_than_its_source(tmp_path, index):
+    index.chmod(0o700)
+    for name in ("small", "small.npz"):
+        voroprune.shrink(index, tmp_path / name, keep=0.5, method="ward")
+        assert not (tmp_path / name).stat().st_mode & 0o077
 
 
 def test_overwriting_replaces_an_index_and_nothing_else(tmp_path, index):

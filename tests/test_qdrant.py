@@ -93,9 +93,16 @@ def test_a_collection_can_join_the_folder_of_its_source(qdrant, sample, tmp_path
     folder = tmp_path / "db"
     with closing(qdrant.QdrantClient(path=folder)) as client:
         fill(qdrant, client, sample[0])
+        alias = qdrant.models.CreateAlias(collection_name="docs", alias_name="live")
+        client.update_collection_aliases([qdrant.models.CreateAliasOperation(create_alias=alias)])
         with pytest.raises(InputError, match="has it open"):
             voroprune.shrink(folder, folder / "collection/small", keep=0.5)
     before = contents(folder / "collection/docs")
+    with pytest.raises(InputError, match="an alias"):
+        voroprune.shrink(folder, folder / "collection/live", keep=0.5)
+    voroprune.write(folder / "collection/live", tmp_path / "export.parquet")
+    with pytest.raises(InputError, match="other vectors"):
+        voroprune.write(tmp_path / "export.parquet", f"qdrant:{tmp_path}/new")
     voroprune.shrink(folder, folder / "collection/small", keep=0.5)
     with pytest.raises(InputError, match=r"\['docs', 'small'\]"):
         voroprune.read(folder)
@@ -124,6 +131,7 @@ def test_files_convert_to_qdrant_and_back(qdrant, sample, command):
             True,
         )
     assert command("convert", "db", "out.parquet")[0] == 0
+    assert voroprune.evaluate("in.parquet", "out.parquet", docs).overlap.value == 1
     assert np.array_equal(voroprune.read("out.parquet")[0], docs[1])
 
 

@@ -83,6 +83,7 @@ def test_a_stopped_run_goes_on_and_repeats_no_shard(source, saves):
         with pytest.raises((KeyboardInterrupt, OSError)):
             voroprune.shrink(source, named(source, "rough"), keep=0.3)
         assert not named(source, "rough").exists()
+        (source.parent / "rough").mkdir(exist_ok=True)
     report = voroprune.shrink(source, named(source, "rough"), keep=0.3).report
     assert saves == expected
     assert "earlier run" in str(report)

@@ -177,7 +177,7 @@ def test_a_target_is_replaced_only_on_request(tmp_path, name):
 def test_a_folder_of_other_things_is_never_replaced(tmp_path, stranger):
     (tmp_path / stranger).parent.mkdir(exist_ok=True)
     (tmp_path / stranger).write_text("years of work")
-    with pytest.raises(InputError, match="no part of a collection"):
+    with pytest.raises(InputError, match="this output would not hold"):
         voroprune.write(random_docs([3]), tmp_path, overwrite=True)
     assert (tmp_path / stranger).exists()
 

@@ -63,7 +63,18 @@ def test_a_large_collection_is_judged_by_its_competitors(sample, monkeypatch):
 
 def test_the_curve_command_gives_text_json_and_csv(sample, command):
     voroprune.write(sample[0][:40], "docs.npz")
-    arguments = ("curve", "docs.npz", "--keep", "50%", "0.1", "--method", "ward", "first-k")
+    arguments = (
+        "curve",
+        "docs.npz",
+        "--keep",
+        "50%",
+        "0.1",
+        "--method",
+        "ward",
+        "first-k",
+        "--norms",
+        "unit",
+    )
     assert "pseudo-queries" in command(*arguments)[1]
     rows = list(csv.DictReader(io.StringIO(command(*arguments, "--csv")[1])))
     points = json.loads(command(*arguments, "--json")[1])["points"]
@@ -101,6 +112,9 @@ def test_the_bound_holds_on_unseen_queries_even_when_losses_are_rare(rng):
 
 def test_quality_budgets_say_what_they_lack(sample):
     docs, queries, qrels = sample
+    mostly_zero = {query: {query: int(i < 9)} for i, query in enumerate(qrels)}
+    with pytest.raises(InputError, match="under 12 documents"):
+        voroprune.shrink(docs[:10], min_overlap=0.9, queries=queries)
     for options, message in (
         ({"min_overlap": 0.9}, "give some"),
         ({"min_overlap": 0.9, "queries": queries[:5]}, "5 queries are too few.*at least 20"),
@@ -109,6 +123,7 @@ def test_quality_budgets_say_what_they_lack(sample):
             "160 judged queries.*at least 263",
         ),
         ({"min_ndcg": 0.9, "queries": queries}, "give qrels"),
+        ({"min_ndcg": 0.9, "queries": queries, "qrels": mostly_zero}, "queries that find a relev"),
         ({"keep": 0.5, "queries": queries}, "use evaluate"),
         ({"keep": 0.5, "min_overlap": 0.9}, "two budgets"),
     ):

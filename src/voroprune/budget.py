@@ -59,7 +59,7 @@ class Budget:
             if (share := getattr(self, name)) is not None and not (
                 _is_number(share) and 0 < share < 1
             ):
-                raise InputError(f"{name} must be a share between 0 and 1, not {share!r}")
+                raise InputError(f"{name} must be a share above 0 and below 1, not {share!r}")
         if self.max_doc_error is not None and (goals not in ([], ["keep"]) or self.max_per_doc):
             raise InputError("max_doc_error goes with keep or by itself; drop the other budget")
         if self.per_doc and self.keep is None:

@@ -52,7 +52,7 @@ def convert(
 ) -> Target:
     store = store_of(docs)
     output = open_target(target, store, is_conversion=True, dtype=dtype)
-    output.check(overwrite, [local_path(docs)])
+    output.check(overwrite, [local_path(docs), *(store.files if store else ())])
     with opened(store or docs, **options) as source:
         batches = progress.counted(checked_batches(source), "Writing")
         output.write((output.form.stored(batch, batch) for batch in batches), overwrite, math.inf)

@@ -10,8 +10,12 @@ from pathlib import Path
 
 from voroprune.errors import InputError
 
-_IDS = ("id", "docid", "pid", "qid", "queryid", "corpusid", "docno")
-_TEXTS = ("text", "contents", "content", "passage", "body", "query", "question")
+_DOCUMENT_IDS = ("docid", "documentid", "pid", "passageid", "corpusid", "docno")
+_QUERY_IDS = ("qid", "queryid", "topicid")
+_IDS = ("_id", "id", *_DOCUMENT_IDS, *_QUERY_IDS)
+_DOCUMENT_TEXTS = ("contents", "content", "passage", "body", "abstract")
+_QUERY_TEXTS = ("query", "querytext", "question")
+_TEXTS = ("text", *_DOCUMENT_TEXTS, *_QUERY_TEXTS)
 
 Line = tuple[str, str]
 """Where a line is, for messages, and what it says."""
@@ -28,24 +32,28 @@ def text_file(path: Path, as_queries: bool) -> Path:
     raise InputError(f"{path}: the folder has no {stem}.jsonl; give the file of texts itself")
 
 
-def read_texts(path: Path) -> Iterator[tuple[str, str]]:
+def read_texts(path: Path, as_queries: bool = False) -> Iterator[tuple[str, str]]:
     """Each id with its text. A title comes first in the text, as BEIR has it."""
     lines = _lines(path)
     head = list(islice(lines, 5))
     if not head:
         raise InputError(f"{path}: there are no texts in it; check the file")
     is_json = head[0][1].lstrip().startswith(("{", "["))
+    # A record may hold both a query and a document.
+    id_keys = ("_id", "id", *_QUERY_IDS, *_IDS) if as_queries else _IDS
+    text_keys = (*_QUERY_TEXTS, *_TEXTS) if as_queries else _TEXTS
     seen: set[str] = set()
     for place, record in _json_records(chain(head, lines)) if is_json else _rows(head, lines):
-        id_ = next((record[key] for key in _IDS if key in record), None)
-        text = next((record[key] for key in _TEXTS if key in record), None)
+        id_ = next((record[key] for key in id_keys if key in record), None)
+        text = next((record[key] for key in text_keys if key in record), None)
         if type(id_) not in (str, int) or not str(id_).strip() or not isinstance(text, str):
             raise InputError(f"{place}: expected an '_id' or 'id', and a 'text'; correct the line")
         id_ = str(id_).strip()
         if id_ in seen:
             raise InputError(f"{place}: the id {id_!r} occurs again; give each text its own id")
         seen.add(id_)
-        yield id_, f"{record.get('title') or ''} {text}".strip()
+        title = record.get("title") or ""
+        yield id_, f"{title if title == title else ''} {text}".strip()  # pandas writes NaN for none
 
 
 def _lines(path: Path, keeps_blanks: bool = False) -> Iterator[Line]:
@@ -81,11 +89,15 @@ def _rows(head: list[Line], rest: Iterable[Line]) -> Iterator[tuple[str, dict[st
         if set(keys) & set(_IDS) and set(keys) & set(_TEXTS):
             names, heading, head = keys, line, head[i:]
             break
+    else:
+        head = _without_title(head)
     for place, line in chain(head, rest):
         if line == heading:
             continue
         cells = line.split("\t")
-        if len(cells) < 2 or any(cell.strip() for cell in cells[len(names) :]):
+        is_uneven = len(cells) < (len(names) if heading and names[-1] else 2)
+        is_cut = any(_opens_quote(cell) for cell in cells[:-1]) and _opens_quote(cells[-1][::-1])
+        if is_uneven or is_cut or any(cell.strip() for cell in cells[len(names) :]):
             raise InputError(
                 f"{place}: expected an id, a tab and a text, on one line and with no tab in the "
                 "text; save the file as TSV or JSONL"
@@ -93,8 +105,23 @@ def _rows(head: list[Line], rest: Iterable[Line]) -> Iterator[tuple[str, dict[st
         yield place, dict(zip(names, map(_unquoted, cells), strict=False))
 
 
+def _without_title(head: list[Line]) -> list[Line]:
+    """The first lines of a table with no header that we know, less a title above them."""
+    rows = [[cell.strip() for cell in line.split("\t")] for _, line in head]
+    if len(rows[0]) > 1 and _key(rows[0][0]) in _IDS:
+        raise InputError(f"{head[0][0]}: none of these headings is 'text'; name that column so")
+    if len(rows) > 1 and all(len(row) > 1 and not any(row[1:]) for row in rows):
+        raise InputError(f"{head[0][0]}: the second column is empty; put the texts there")
+    is_title = len(rows) > 1 and len(rows[0]) > 1 and " " in rows[0][0] and not any(rows[0][1:])
+    return head[is_title:]
+
+
+def _opens_quote(cell: str) -> bool:
+    return cell.startswith('"') and cell.count('"') % 2 == 1
+
+
 def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+    return name if name == "_id" else re.sub(r"[\W_]", "", name.lower())
 
 
 def _unquoted(cell: str) -> str:
@@ -112,7 +139,8 @@ def read_ids(path: Path) -> list[str]:
         return _json_ids(path)
     head = [line for _, line in islice(_lines(path), 5)]
     if any("\t" in line.strip() or line.lstrip().startswith("{") for line in head):
-        return [id_ for id_, _ in read_texts(path)]
+        is_map = all(re.fullmatch(rf"{i}\t\S+\s*", line) for i, line in enumerate(head))
+        return [text if is_map else id_ for id_, text in read_texts(path)]
     ids = [_unquoted(line.strip().strip(",;")) for _, line in _lines(path)]
     ids = [id_ for id_ in ids if id_]
     heading = next((i for i, id_ in enumerate(ids[:5]) if _key(id_) in (*_IDS, "ids")), -1)
@@ -120,9 +148,9 @@ def read_ids(path: Path) -> list[str]:
 
 
 def read_words(path: Path) -> list[str]:
-    """Words in lower case, apart by lines, spaces, commas or semicolons. `#` starts a comment."""
-    text = " ".join(line.partition("#")[0] for _, line in _lines(path)).lower()
-    words = {word.strip("\"'[]") for word in re.split(r"[\s,;]+", text)} - {""}
+    """Words in lower case, apart by lines, spaces or commas. `#` or `|` starts a comment."""
+    text = " ".join(re.split("[#|]", line)[0] for _, line in _lines(path)).lower()
+    words = {word.strip("\"'[](){}") for word in re.split(r"[\s,;]+", text)} - {""}
     if not words:
         raise InputError(f"{path}: there are no words in it; write one on each line")
     return sorted(words)

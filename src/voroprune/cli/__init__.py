@@ -31,6 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with progress.shown() if sys.stderr.isatty() else nullcontext():
             facts, text = command(**options)
         output, encoding = json.dumps(facts, indent=2) if as_json else text, sys.stdout.encoding
+        encoding = encoding or "utf-8"
         print(output.encode(encoding, "backslashreplace").decode(encoding))
     except InputError as error:
         return _fail(_KEYWORD.sub(lambda word: f"--{word[0].replace('_', '-')}", str(error)), 2)
@@ -38,8 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(str(error), 1)
     except MemoryError:
         return _fail("out of memory; try fewer --threads or --probes", 1)
-    except KeyboardInterrupt:
-        return _fail("interrupted", 130)
+    except KeyboardInterrupt as interruption:
+        return _fail(str(interruption) or "interrupted", 130)
     finally:
         signal.signal(signal.SIGTERM, previous)
     return 0

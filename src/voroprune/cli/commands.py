@@ -16,7 +16,12 @@ def demo(**options: Any) -> Output:
 
 def shrink(source: str, **options: Any) -> Output:
     result = voroprune.shrink(source, **options)
-    return _output(result if options.get("dry_run") else result.report)
+    if options.get("dry_run"):
+        return _output(result)
+    try:
+        return _output(result.report)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("the report was interrupted, but the target is complete") from None
 
 
 def rank(source: str, target: str, overwrite: bool = False, **options: Any) -> Output:

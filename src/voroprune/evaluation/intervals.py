@@ -43,6 +43,8 @@ def lower_bound(small: np.ndarray, full: np.ndarray, surprise: float) -> float:
     :param surprise: the share that one more query might lose. Rare large losses are easily absent
         from a few queries, which would then seem to agree better than they do.
     """
+    is_telling = (full > 0) | (small > 0)  # a query that finds nothing relevant cannot lose it
+    small, full = small[is_telling], full[is_telling]
     if not full.any():
         return 0.0
     ratio = small.sum() / full.sum()

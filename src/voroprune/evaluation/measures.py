@@ -13,6 +13,8 @@ from voroprune.evaluation.search import Hits
 
 RECALL_DEPTH = 100
 NDCG = "nDCG@10"
+FEWEST_DOCUMENTS = 12
+"""With fewer, top-10 overlap says nothing."""
 
 
 @dataclass(frozen=True)

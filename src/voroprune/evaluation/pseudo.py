@@ -7,7 +7,7 @@ differ in style, and methods differ in which style they serve, so the answer com
 import numpy as np
 
 from voroprune.evaluation.intervals import Estimate
-from voroprune.evaluation.measures import top_overlap
+from voroprune.evaluation.measures import FEWEST_DOCUMENTS, top_overlap
 from voroprune.kernels.maxsim import PairScorer, Scorer
 from voroprune.kernels.rows import directions, widened
 from voroprune.parallel import Workers
@@ -17,14 +17,13 @@ _KEYWORDS, _TITLES = 128, 64  # queries of each style
 _TOKENS = 8
 _TITLE_TOKENS = 24
 _COMPETITORS = 100
-_FEWEST_DOCUMENTS = 12
 
 
 class OverlapGauge:
     """:param population: how many documents the sample stands for."""
 
     def __init__(self, sample: Ragged, population: int, pool: Workers) -> None:
-        self._is_possible = len(sample) >= _FEWEST_DOCUMENTS
+        self._is_possible = len(sample) >= FEWEST_DOCUMENTS
         if not self._is_possible:
             return
         sample = Ragged(sample.values, sample.lengths)

@@ -46,6 +46,9 @@ def read_qrels(qrels: Qrels) -> Labels:
             raise InputError(
                 f"{place}: query {query!r} has two grades for document {document!r}; keep one"
             )
+    if not labels:
+        name = qrels if isinstance(qrels, str | os.PathLike) else "qrels"
+        raise InputError(f"{name}: there are no labels in it; write each as {_FORMS}")
     return labels
 
 
@@ -88,6 +91,9 @@ def _layout(path: Path, lines: list[str]) -> tuple[int, str | None, list[int], b
     for start, separator, fields in tries:
         names = [re.sub(r"[\W_]", "", field.lower()) for field in fields]
         found = [[i for i, name in enumerate(names) if name in known] for known in _HEADINGS]
+        others = [i for i, name in enumerate(names) if name and [i] not in found]
+        if all(found[:2]) and not found[2] and len(others) == 1:  # whatever the grade is called
+            found[2] = others
         if all(found):
             return start, separator, [places[0] for places in found], True
     # A title may look like a label, so the lines that agree outvote it.
@@ -100,7 +106,16 @@ def _layout(path: Path, lines: list[str]) -> tuple[int, str | None, list[int], b
         raise InputError(f"{path}: no labels found; write each line as {_FORMS}")
     votes = Counter(layout[1:] for layout in layouts)
     start, separator, size = max(layouts, key=lambda layout: votes[layout[1:]])
+    if size == 4 and _is_indexed([_fields(line, separator) for line in lines[start:]]):
+        raise InputError(f"{path}: its first column counts the rows; save it without the index")
     return start, separator, [0, size - 2, size - 1], False
+
+
+def _is_indexed(rows: list[list[str]]) -> bool:
+    """Whether four columns are a table's row numbers and BEIR's three, and not TREC's four."""
+    rows = [row for row in rows if len(row) == 4]
+    is_counted = [row[0] for row in rows] == [str(number) for number in range(len(rows))]
+    return is_counted and len({row[1] for row in rows}) > 1
 
 
 def _is_prose(line: str, separator: str | None) -> bool:

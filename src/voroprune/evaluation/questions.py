@@ -122,7 +122,7 @@ def query_texts(queries: Documents) -> dict[str, str] | None:
     if isinstance(queries, str | os.PathLike):
         if is_url(queries) or not _holds_texts(path := as_path(queries)):
             return None
-        return dict(read_texts(text_file(path, as_queries=True)))
+        return dict(read_texts(text_file(path, as_queries=True), as_queries=True))
     if isinstance(queries, list | tuple):
         queries = dict(enumerate(queries))
     if (

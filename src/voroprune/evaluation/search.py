@@ -67,17 +67,18 @@ def search(
     """Each query's best documents. Of equals the earlier wins, and empty ones are never found."""
     top = np.full((len(queries), depth), -1)
     top_scores = np.full(top.shape, -np.inf)
-    ids, lengths, names, done = [], [], [], 0
-    is_named = DOCUMENT_ID in getattr(source, "own_data", ())
+    ids, lengths, done = [], [], 0
+    names: list[str] = []
     for batch, scores in _scored(queries, source, threads, device):
         scores[batch.lengths == 0] = -np.inf
         _admit(scores, done, top, top_scores)
         ids.append(batch.ids)
         lengths.append(batch.lengths)
-        names += [batch.columns[DOCUMENT_ID]] if is_named and batch.columns else []
+        names += batch.columns[DOCUMENT_ID].tolist() if DOCUMENT_ID in batch.columns else []
         done += len(batch)
     hits = Hits(top, np.concatenate(ids), np.concatenate(lengths), tuple(batch.columns))
-    return hits._replace(names=np.concatenate(names)) if names else hits
+    is_unnamed = names and np.array_equal(hits.ids, np.arange(done))
+    return hits._replace(names=np.array(names, str)) if is_unnamed else hits
 
 
 def require_width(name: str, docs: Collection, queries: Collection) -> None:

@@ -149,7 +149,9 @@ def encode(
     require_whole("batch_size", batch_size, 1)
     if as_queries and length is not None:
         raise InputError("length applies to documents, and the model sets that of queries; drop it")
-    total = sum(1 for _ in read_texts(path))  # a bad line should not wait for hours of encoding
+    total = sum(
+        1 for _ in read_texts(path, as_queries)
+    )  # a bad line should not wait for hours of encoding
     if not total:
         raise InputError(f"{path}: there are no texts below its header; check the file")
     encoder = Encoder(model, length, attention=attention)
@@ -158,7 +160,7 @@ def encode(
     options = [model, _last_change(Path(model)), length, as_queries, attention]
 
     def batches() -> Iterator[Collection]:
-        records = read_texts(path)
+        records = read_texts(path, as_queries)
         while shard := list(islice(records, _SHARD_TEXTS)):
             # A shard is named by all that decides it, so a stale one is never picked up.
             file = shards / f"{xxh3_128_hexdigest(json.dumps([options, shard]).encode())}.npz"

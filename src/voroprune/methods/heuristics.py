@@ -55,7 +55,9 @@ class Idf(ByWorth):
         return is_array(table, (2, table.size // 2), np.int64) and bool((table[1] >= 0).all())
 
     def worth(self, document: np.ndarray, *token_data: np.ndarray) -> np.ndarray:
-        return 1 / (1 + frequency_of(token_data[0], self.learned["frequencies"]))
+        # Many tokens share a frequency. Position spreads their removal over all documents.
+        frequencies = frequency_of(token_data[0], self.learned["frequencies"])
+        return 1 / (1 + frequencies - _earliness(document))
 
 
 class Stopwords(ByWorth):

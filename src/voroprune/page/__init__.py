@@ -10,6 +10,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from voroprune.display import Shown, printable
+from voroprune.errors import InputError
 from voroprune.evaluation.qrels import Qrels
 from voroprune.inputs import Documents
 from voroprune.methods import DEFAULT, MAIN_METHODS
@@ -49,13 +50,13 @@ class Page(Shown):
         return {"page": str(self.path), **answer, "curve": self.curve.to_dict()}
 
     def facts(self) -> dict[str, str]:
-        point = self.recommended
+        point, guess = self.recommended, "" if self.curve.queries else ", estimated without queries"
         return {
             "Recommended"
             if self.is_safe
-            else "Lightest tried": f"keep {point.keep:.1%} by {point.method}",
+            else "Lightest tried": f"keep {point.kept:.1%} by {point.method}",
             "Vector bytes": f"{readable_size(self.curve.bytes)} -> {readable_size(point.bytes)}",
-            "Top-10 overlap": point.overlap.roughly() if point.overlap else "",
+            "Top-10 overlap": point.overlap.roughly() + guess if point.overlap else "",
             "nDCG@10 kept": point.retained.percent() if point.retained else "",
             "Command": self.command,
             "Page": str(self.path),
@@ -79,6 +80,8 @@ def report(
 
     :param grid: for patches, (rows, columns) and perhaps the number of tokens before them.
     """
+    if as_path(page, "the page").suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{page}: the report is a web page; end its name in .html")
     check_target(page, overwrite, map(local_path, (docs, queries, qrels, ids, vocabulary)))
     options: dict[str, Any] = {
         "model": model,
@@ -115,7 +118,9 @@ def _recommended(points: list[Point]) -> tuple[Point, bool]:
 
     points = [point for point in points if point.method in MAIN_METHODS]
     safe = list(filter(is_safe, points))
-    share = min((point.keep for point in safe), default=max(SHARES))
+    # Where floors stop several budgets at one size, the lightest of them names it best.
+    fewest = min((point.vectors for point in safe), default=0)
+    share = max((point.keep for point in safe if point.vectors == fewest), default=max(SHARES))
     return max((point for point in safe or points if point.keep == share), key=merit), bool(safe)
 
 

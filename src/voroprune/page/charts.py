@@ -47,7 +47,7 @@ def all_charts(
             "overlap": _by_size(curve, best, "overlap") if best.overlap else None,
             "retained": _by_size(curve, best, "retained") if has_ndcg else None,
             "error": _by_error(curve, "retained" if has_ndcg else "overlap")
-            if best.overlap
+            if has_ndcg or best.overlap
             else None,
             "position": _survival(by_position, "Position in the document"),
             "kind": _survival(by_kind, "") if by_kind else None,

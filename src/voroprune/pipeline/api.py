@@ -112,6 +112,7 @@ def shrink(
     """
     store = store_of(docs)
     inputs = [local_path(given) for given in (docs, ranking, profile, probes, queries, qrels, ids)]
+    inputs += store.files if store else ()  # which may be links to anywhere
     output = None if target is None else open_target(target, store, dtype=dtype, nbits=nbits)
     if output:
         output.check(overwrite, [*inputs, save_profile])
@@ -138,7 +139,9 @@ def shrink(
         raise InputError(f"{budget.goals[0]} is measured on queries; give some")
     if not seeks_quality and not (queries is qrels is model is None):
         raise InputError("queries serve min_overlap and min_ndcg only; afterwards, use evaluate")
-    names, ids = (ids, None) if store and seeks_quality else (None, ids)
+    if store and ids is not None and not seeks_quality:
+        raise InputError("a stored collection keeps its own ids; drop ids, which serves qrels only")
+    names, ids = (ids, None) if store else (None, ids)
     is_stale = ranking is not None and ranking.settings.protect != settings.protect
 
     given = output.reading(store) if output and store else store or docs
@@ -166,9 +169,7 @@ def shrink(
             saved = None if is_stale else ranking
             small: Shrunk = Job(
                 start(source), budget, output, overwrite, profile, saved, questions
-            ).done()
-    if save_profile is not None:
-        small.profile.save(save_profile, overwrite=overwrite)
+            ).done(save_profile)
     if is_stale:
         small.report.remarks.append(
             "Protected tokens change the cells, so the documents were ranked again; "

@@ -132,6 +132,9 @@ def _home(target: Target, work_dir: PathLike | None) -> Iterator[Path]:
     else:
         mark = xxh3_64_hexdigest(repr(target.path or target.name).encode())
         parent = as_path(tempfile.gettempdir() if work_dir is None else work_dir, "work_dir")
+        is_inside = target.path and parent.resolve().is_relative_to(target.path.resolve())
+        if work_dir is not None and (is_inside or parent.is_file()):
+            raise InputError(f"{parent}: work_dir must be a folder outside the target")
         folder = parent.absolute() / f".voroprune-checkpoints-{mark}"
     with claimed(folder, target.name):
         try:

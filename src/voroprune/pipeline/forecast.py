@@ -52,7 +52,7 @@ class Forecast(Shown):
         return {
             "Documents": f"{self.documents:,}",
             "Vectors": f"about {self.vectors_before:,} -> {self.vectors_after:,}",
-            "Time": f"about {self.seconds / size:.3g} {unit} on {self.threads} threads",
+            "Time": f"about {self.seconds / size:.3g} {unit} with --threads {self.threads}",
             "Memory": f"about {readable_size(self.memory_bytes)}",
             "Output": f"about {readable_size(self.output_bytes)}",
             "Work files": f"about {readable_size(self.work_bytes)}" if self.work_bytes else "",

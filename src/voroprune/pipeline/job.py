@@ -12,10 +12,11 @@ from voroprune.collection import Collection
 from voroprune.errors import InputError
 from voroprune.evaluation.contest import Contest, depth_for
 from voroprune.evaluation.questions import Questions
+from voroprune.paths import PathLike
 from voroprune.pipeline.figures import Gauges
 from voroprune.pipeline.goals import Choice, Trials
 from voroprune.pipeline.goals.error import within_error
-from voroprune.pipeline.goals.quality import meeting_quality
+from voroprune.pipeline.goals.quality import meeting_quality, require_telling
 from voroprune.pipeline.goals.size import within_size
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.ranking import Ranking
@@ -45,7 +46,7 @@ class Job:
         self._sample: dict[int, np.ndarray] = {}
         self._lengths: list[np.ndarray] = []
 
-    def done(self) -> Shrunk:
+    def done(self, save_profile: PathLike | None = None) -> Shrunk:
         run, budget, total = self.run, self.budget, int(self.run.survey.lengths.sum())
         self._require_space(int(share_of(total, budget.keep or 0)))
         contest, remarks = self._contest()
@@ -68,6 +69,8 @@ class Job:
         profile = self.profile or Profile(
             settings, budget, choice.cut, run.survey.sample.width, learned
         )
+        if save_profile is not None:
+            profile.save(save_profile, overwrite=self.overwrite)
         return Shrunk(content, self._report(choice, remarks), profile)
 
     def _contest(self) -> tuple[Contest | None, list[str]]:
@@ -75,7 +78,9 @@ class Job:
             return None, []
         source, depth = self.run.source, depth_for(len(self.questions.queries))
         full = self.questions.search(source, depth, self.run.engine.pool.threads)
-        return Contest(self.questions, full), self.questions.unmatched(full, source)
+        notes, contest = self.questions.unmatched(full, source), Contest(self.questions, full)
+        require_telling(self.budget, contest)
+        return contest, notes
 
     def _choice(self, trials: Trials, contest: Contest | None, size: float) -> Choice:
         if self.profile:
@@ -140,10 +145,11 @@ class Job:
         filtered, copied = run.survey.side_data
         lists = {"Cut along with the vectors": filtered, "Copied unchanged": copied}
         report.remarks += [f"{what}: {str(names)[1:-1]}." for what, names in lists.items() if names]
-        report.remarks += self.target.remarks if self.target else ()
+        if self.target:
+            report.remarks += [f"Written to {self.target.name}.", *self.target.remarks]
         if run.engine.resumed:
             report.remarks.append(
-                f"{run.engine.resumed:,} shards came from an earlier run's checkpoints."
+                f"Shards taken from an earlier run's checkpoints: {run.engine.resumed:,}."
             )
         return report
 

@@ -45,6 +45,18 @@ def checked_settings(settings: Settings) -> Settings:
     return replace(settings, method=name)
 
 
+def for_each_method(settings: Settings, names: Sequence[str | None]) -> list[Settings]:
+    """Each method with the options that it has. One that no method has is an error."""
+    options = [set(method_named(name or DEFAULT).options) for name in names]
+    unset = [{o: getattr(Settings, o) for o in set().union(*options) - own} for own in options]
+    pairs = zip(names, unset, strict=True)
+    each = [replace(settings, method=name, **defaults) for name, defaults in pairs]
+    if isinstance(settings.probes, int) and any(str(name).startswith("voronoi") for name in names):
+        # To refit, probes are a query log and never a count.
+        each = [replace(s, probes=None) if (s.method or DEFAULT) == "refit" else s for s in each]
+    return list(map(checked_settings, each))
+
+
 def read_probes(probes: Any) -> int | np.ndarray | None:
     """A count, or an (n, d) array from an array, a .npy file or a collection of queries."""
     if probes is None:
@@ -71,6 +83,8 @@ def read_probes(probes: Any) -> int | np.ndarray | None:
 def read_stopwords(words: PathLike | Sequence[str] | None) -> list[str] | None:
     if isinstance(words, str | os.PathLike):
         return read_words(as_path(words))
+    if words is not None and not len(words):
+        raise InputError("stopwords is empty; give some words, or drop it for the English list")
     return None if words is None else sorted({str(word).lower() for word in words})
 
 

@@ -41,7 +41,10 @@ def local_path(given: object) -> object:
     address = address_of(given)
     if address.kind in ("qdrant", "lancedb") and not is_url(address.place):
         # A database's folder may get a new collection beside the only one that it has.
-        inner = [*Path(address.place).glob("*.lance"), *Path(address.place).glob("collection/*")]
+        inner = [
+            *Path(address.place).glob("*.lance"),
+            *Path(address.place).glob("collection/[!.]*"),
+        ]
         return inner[0] if len(inner) == 1 else address.place
     return address.place
 
@@ -62,7 +65,7 @@ def _without_field(text: str) -> Address:
     storage = qdrant_folder(path)[0]
     if (storage / "meta.json").is_file() and (storage / "collection").is_dir():
         return Address("qdrant", text)
-    if path.suffix == ".lance" or any(path.glob("*.lance/_versions")):
+    if ".lance" in (path.suffix, path.resolve().suffix) or any(path.glob("*.lance/_versions")):
         return Address("lancedb", text)
     is_plaid = any((path / name).exists() for name in _PLAID_SIGNS)
     return Address("plaid" if is_plaid else "files", text)

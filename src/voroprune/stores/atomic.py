@@ -36,6 +36,8 @@ def check_target(
                 f"{target}: the target must lie apart from {given}, which this run uses; "
                 "choose another path"
             )
+    if Path.cwd().is_relative_to(real):
+        raise InputError(f"{target}: the working folder cannot be replaced; name a new one in it")
     if not real.exists():
         folder = nearest_folder(real)
         if not folder.is_dir() or not os.access(folder, os.W_OK):
@@ -47,16 +49,21 @@ def check_target(
     for path in content:
         if not (path.is_file() if path == real else is_part and is_part(path.relative_to(real))):
             raise InputError(
-                f"{target}: replacing it would delete {path}, which is no part of a collection; "
+                f"{target}: replacing it would delete {path}, which this output would not hold; "
                 "choose another path"
             )
 
 
 def files_below(path: Path) -> list[Path]:
-    """The files of a folder at any depth, or the file itself."""
-    return (
-        sorted(file for file in path.rglob("*") if not file.is_dir()) if path.is_dir() else [path]
-    )
+    """The files of a folder at any depth, also through links; or the file itself."""
+    if not path.is_dir():
+        return [path]
+    files = []
+    for folder, below, names in os.walk(path, followlinks=True):
+        real = Path(folder).resolve()
+        below[:] = [name for name in below if not real.is_relative_to((real / name).resolve())]
+        files += [Path(folder, name) for name in names]
+    return sorted(files)
 
 
 def nearest_folder(path: Path) -> Path:
@@ -66,9 +73,10 @@ def nearest_folder(path: Path) -> Path:
 def beside(target: Path, purpose: str) -> Path:
     """A hidden folder's path on the target's file system, the same for each run on that target."""
     real = target.resolve()
-    folder = nearest_folder(real)
-    mark = xxh32_hexdigest(os.fsencode(real.relative_to(folder)))
-    return folder / f".voroprune-{purpose}-{real.name[:40]}-{mark}"
+    name = f".voroprune-{purpose}-{real.name[:40]}-{xxh32_hexdigest(os.fsencode(real))}"
+    # The target's own folder may have been made since an earlier run began.
+    earlier = (folder / name for folder in real.parents if (folder / name).is_dir())
+    return next(earlier, nearest_folder(real) / name)
 
 
 @contextmanager

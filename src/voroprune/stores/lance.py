@@ -1,6 +1,7 @@
 """A local LanceDB table with a multivector column."""
 
 import inspect
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -101,6 +102,8 @@ class LanceTarget(LocalTarget):
             if not self._model:
                 raise InputError(f"{path}: it is a LanceDB folder; name a table, as in NAME.lance")
             path /= self._model.path.name
+        if not re.fullmatch(r"[\w.-]+", path.stem, re.ASCII):
+            raise InputError(f"{path}: name a table with only letters, digits, '_', '-' and '.'")
         super().__init__(path)
         self._column = address.field or "vectors"
         self.takes_dtype = not self._model
@@ -148,6 +151,7 @@ class LanceTarget(LocalTarget):
 def _table_path(path: Path) -> Path:
     if not path.exists():
         raise InputError(f"{path}: no such table; check the path")
+    path = path.resolve() if path.is_symlink() else path
     tables = [path] if path.suffix == ".lance" else sorted(path.glob("*.lance"))
     if len(tables) != 1:
         raise InputError(f"{path}: it holds {len(tables)} tables; name one, such as {tables[0]}")

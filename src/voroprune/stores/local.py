@@ -19,6 +19,8 @@ class TooLargeError(Exception):
 
 class LocalTarget(Target):
     path: Path
+    closed_to = 0
+    """Permission bits to withhold, so that the output is no more open than its source."""
 
     def __init__(self, path: Path) -> None:
         self.name = str(path)
@@ -38,6 +40,7 @@ class LocalTarget(Target):
     def write(self, batches: Iterable[Collection], overwrite: bool, most_bytes: float) -> None:
         with staged(Path(self.name), overwrite, self.is_part) as path:
             self.build_within(batches, path, most_bytes)
+            path.chmod(path.stat().st_mode & ~self.closed_to)
 
     def build_within(self, batches: Iterable[Collection], path: Path, most_bytes: float) -> None:
         self.build(batches, path)

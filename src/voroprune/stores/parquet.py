@@ -57,7 +57,7 @@ class ParquetStore(TableStore):
         if not self._groups:
             raise InputError(
                 f"{self.name}: the folder holds no index, vectors.npy or .parquet files; "
-                "check the path"
+                "check the path (for PyLate, it is INDEX_FOLDER/INDEX_NAME)"
             )
         self.files = [Path(part) for part in self._groups] if self.path else []
 

@@ -59,7 +59,8 @@ class TableStore(Store):
             for name in list(seen):
                 is_given = records[name].is_valid().to_numpy(zero_copy_only=False)
                 seen[name].update(lengths[is_given].tolist())
-                if (list_lengths(records[name]) != lengths)[is_given].any():
+                is_uneven = (list_lengths(records[name]) != lengths)[is_given].any()
+                if is_uneven or _is_embedding(records[name]):
                     del seen[name]
             if not seen:
                 break
@@ -67,6 +68,12 @@ class TableStore(Store):
         chance = {self.width, *range(_LONGEST_TUPLE + 1)}
         matched = {name for name, sizes in seen.items() if len(sizes) > 1 or sizes - chance}
         return matched | lists.intersection(TOKEN_DATA)
+
+
+def _is_embedding(column: pa.Array) -> bool:
+    """Another model's vectors may be just as many. Unlike boxes, they are not ours to cut."""
+    is_nested = is_multivector(column.type)
+    return is_nested and list_lengths(column.flatten()).max(initial=0) > _LONGEST_TUPLE
 
 
 def is_multivector(kind: pa.DataType) -> bool:

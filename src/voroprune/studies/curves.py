@@ -10,12 +10,12 @@ from voroprune.budget import Budget
 from voroprune.display import Shown, Table, as_csv
 from voroprune.errors import InputError
 from voroprune.evaluation.intervals import Estimate
-from voroprune.evaluation.measures import NDCG
+from voroprune.evaluation.measures import FEWEST_DOCUMENTS, NDCG
 from voroprune.evaluation.qrels import Qrels
 from voroprune.inputs import Documents
 from voroprune.methods.base import Settings
 from voroprune.paths import PathLike
-from voroprune.pipeline.settings import checked_settings, read_probes, read_stopwords
+from voroprune.pipeline.settings import for_each_method, read_probes, read_stopwords
 from voroprune.sizes import readable_size
 from voroprune.studies.sweep import Outcome, Study, studied
 
@@ -110,7 +110,7 @@ class Curve(Shown):
             for name in ("overlap", "retained"):
                 values = row.pop(name) or (None,) * 3
                 row |= dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
-            rows.append(row)
+            rows.append(row | {"overlap_is_estimated": not self.queries})
         return rows
 
     def to_csv(self) -> str:
@@ -179,16 +179,14 @@ def curve(
 ) -> Curve:
     """What each share in `keep` would cost, under one method or several.
 
-    The other options mean what they do in `shrink` and `evaluate`.
+    The other options mean what they do in `shrink` and `evaluate`, for the methods that have them.
     """
     shares = np.atleast_1d(keep).tolist()
     names: Sequence[str | None] = [method] if method is None or isinstance(method, str) else method
     if not shares or not names:
         raise InputError("give at least one share to keep, and one method")
     options = read_probes(probes), seed, protect, relu, step_size, norms, effort, beam_width
-    methods = [
-        checked_settings(Settings(name, *options, read_stopwords(stopwords))) for name in names
-    ]
+    methods = for_each_method(Settings(None, *options, read_stopwords(stopwords)), names)
     for share in shares:
         Budget(share).check(protect)
     with studied(
@@ -218,4 +216,5 @@ def point_of(study: Study, share: float, outcome: Outcome) -> Point:
     evaluation = study.contest.evaluation(outcome.hits)
     if ndcg := evaluation.measures.get(NDCG):
         point = point._replace(ndcg=ndcg.small, retained=ndcg.retained)
-    return point._replace(overlap=evaluation.overlap)
+    is_telling = np.count_nonzero(study.survey.lengths) >= FEWEST_DOCUMENTS
+    return point._replace(overlap=evaluation.overlap if is_telling else None)

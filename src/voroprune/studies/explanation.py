@@ -60,7 +60,8 @@ class Explanation(Shown):
     @property
     def notes(self) -> list[str]:
         notes = [
-            "Error is the MaxSim score lost when the Voronoi order reaches the token.",
+            f"Step is the token's turn under {self.method}.",
+            "Error is the MaxSim score lost at its turn in the Voronoi order; the last has none.",
             "Cell share is the share of random probes that it wins in the whole document.",
         ]
         has_text = self.grid or any(token.text for token in self.tokens)
@@ -161,7 +162,7 @@ def explain(
         piece = Piece.of(batch, np.array([number]))
         if not piece.tokens.lengths[0]:
             raise InputError(
-                f"{study.source.name}: document {document!r} has no vectors; choose another"
+                f"{study.source.name}: document {batch.ids[0].item()!r} is empty; choose another"
             )
         shape = Grid.of(grid, piece.tokens.lengths)
         _, reducer, _ = next(study.reducers(settings, [keep], also=[number]))
@@ -179,12 +180,17 @@ def explain(
         "removed" if s is None else "kept" if s == p else "merged"
         for p, s in zip(positions, stands_as, strict=True)
     ]
+    steps = np.argsort(reducer.plans[number].order) + 1
+    # A plan names a cell by any member. Here its central token does, so that one goes last.
+    for row in np.flatnonzero(steps > len(steps) - len(kept)).tolist():
+        centre = np.searchsorted(positions, cells[positions[row]])
+        steps[[row, centre]] = steps[[centre, row]]
     columns = (
         positions.tolist(),
         texts_of(tokens, known) or [""] * len(positions),
         fates,
         stands_as,
-        (np.argsort(reducer.plans[number].order) + 1).tolist(),
+        steps.tolist(),
         token_errors(voronoi),
         cell_shares(tokens.vectors).tolist(),
     )

@@ -10,6 +10,7 @@ from voroprune.budget import Budget, share_of
 from voroprune.errors import InputError
 from voroprune.evaluation.contest import Contest, Scored
 from voroprune.evaluation.intervals import lower_bound, queries_needed
+from voroprune.evaluation.measures import FEWEST_DOCUMENTS
 from voroprune.evaluation.questions import Questions
 from voroprune.evaluation.search import Hits
 from voroprune.pipeline.goals import Choice, Trials
@@ -41,16 +42,33 @@ GOALS = {
 
 
 def require_queries(budget: Budget, questions: Questions) -> None:
-    option = budget.goals[0]
-    if option == "min_ndcg" and not questions.labels:
+    """What can be told before the full collection is scored."""
+    if budget.min_ndcg is not None and not questions.labels:
         raise InputError("min_ndcg needs relevance labels; give qrels, or use min_overlap instead")
-    have = len(questions.labels) if option == "min_ndcg" else len(questions.queries)
-    need = queries_needed(getattr(budget, option), GOALS[option].surprise)
-    if have < need:
+    if budget.min_ndcg is not None:
+        _require_enough(budget, len(questions.labels), "judged queries")
+    else:
+        _require_enough(budget, len(questions.queries), "queries")
+
+
+def require_telling(budget: Budget, contest: Contest) -> None:
+    if budget.min_ndcg is not None:
+        count = np.count_nonzero(contest.ndcgs(contest.full)[1])
+        _require_enough(budget, int(count), "queries that find a relevant document")
+    elif np.count_nonzero(contest.full.lengths) < FEWEST_DOCUMENTS:
         raise InputError(
-            f"{have:,} {'judged ' * (option == 'min_ndcg')}queries are too few to tell whether "
-            f"{option} {getattr(budget, option):g} is met; give at least {need:,}, "
-            "or a lower target"
+            f"with under {FEWEST_DOCUMENTS} documents the top ten hardly changes, whatever is "
+            "lost; use min_ndcg or keep instead"
+        )
+
+
+def _require_enough(budget: Budget, have: int, kind: str) -> None:
+    option = budget.goals[0]
+    target = getattr(budget, option)
+    if have < (need := queries_needed(target, GOALS[option].surprise)):
+        raise InputError(
+            f"{have:,} {kind} are too few to tell whether {option} {target:g} is met; "
+            f"give at least {need:,}, or a lower target"
         )
 
 
@@ -74,11 +92,7 @@ def meeting_quality(trials: Trials, contest: Contest) -> Choice:
     if share not in tried:
         bound_at(share)
     choice, bound, value = tried[share]
-    count = (
-        len(contest.questions.labels or contest.full.top)
-        if option == "min_ndcg"
-        else len(contest.full.top)
-    )
+    count = int(np.count_nonzero(goal.values(contest, contest.full)[1]))
     choice.remarks += [
         f"On {count:,} queries the {goal.name} is {value:.1%}, and its lower bound {bound:.1%}.",
         *contest.notes,

@@ -23,8 +23,8 @@ CACHES = re.compile(
 )
 """Files that an engine makes again or does without. Some hold vectors that would undo our work."""
 
-_INNER = "fast_plaid_index"
-_CURE = "the index is damaged or half written, so copy or build it again"
+INNER = "fast_plaid_index"
+_CURE = "the index is empty, damaged or half written, so copy or build it again"
 
 
 class Chunk(NamedTuple):
@@ -44,7 +44,7 @@ class PlaidStore(Store):
 
     def __init__(self, path: Path) -> None:
         self.name, self.path = str(path), (path := path.absolute())
-        self.folder = path / _INNER if (path / _INNER).is_dir() else path
+        self.folder = path / INNER if (path / INNER).is_dir() else path
         self.is_stanford = (self.folder / "centroids.pt").exists()
         self.suffix = ".pt" if self.is_stanford else ".npy"
         self.metadata = self.record("metadata.json")
@@ -150,6 +150,8 @@ class PlaidStore(Store):
 
     def _find_chunks(self, count: int) -> list[Chunk]:
         self._require(count > 0, "metadata.json", "it counts no chunks")
+        is_whole = not (self.folder / f"doclens.{count}.json").exists()
+        self._require(is_whole, "metadata.json", f"it counts {count} chunks, and there are more")
         all_lengths = [self._lengths(f"doclens.{number}.json") for number in range(count)]
         rows = [int(lengths.sum()) for lengths in all_lengths]
         codes = self._shards("codes", rows, (), "iu")
@@ -228,6 +230,8 @@ class PlaidStore(Store):
             return any(name.startswith(".") for name in file.relative_to(self.path).parts[:-1])
 
         self.files = [file for file in files_below(self.path) if not is_hidden(file)]
+        for file in self.files:
+            self._require(file.exists(), str(file), "it is a link that leads nowhere")
         total = sum(file.stat().st_size for file in self.files)
         if (cached := total - self.disk_bytes()) > total / 100:
             self.remarks = [

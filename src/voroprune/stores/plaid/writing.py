@@ -20,7 +20,7 @@ from voroprune.stores.base import Store
 from voroprune.stores.local import LocalTarget
 from voroprune.stores.plaid.codec import CODES, NBITS, RESIDUALS, Coded
 from voroprune.stores.plaid.inverted import inverted_file
-from voroprune.stores.plaid.reading import CACHES, Chunk, PlaidStore
+from voroprune.stores.plaid.reading import CACHES, INNER, Chunk, PlaidStore
 from voroprune.stores.plaid.tensors import locate, save_torch
 
 _REWRITTEN = re.compile(
@@ -42,6 +42,8 @@ class PlaidTarget(LocalTarget):
         if nbits is not None and (nbits not in NBITS or width * nbits % 8):
             raise InputError(f"nbits must be 1, 2, 4 or 8, and fill whole bytes, not {nbits!r}")
         self._source = source
+        if source.path.name == INNER and any(source.path.parent.glob("plaid_ids_to_*")):
+            raise InputError(f"{source.name}: PyLate keeps its ids one folder up; give that folder")
         self._inner = source.folder.relative_to(source.path)
         self.form = Coded(source.codec, source.code_type.itemsize, nbits and int(nbits))
 
@@ -64,6 +66,7 @@ class PlaidTarget(LocalTarget):
                 parents=True, exist_ok=True
             )
             shutil.copyfile(file, copied)
+            copied.chmod(file.stat().st_mode & 0o777 | 0o600)
         chunks = self._write_chunks(iter(batches), folder, path.parent)
         self._write_lists(chunks, folder, path.with_name("pids"))
         self._write_buckets(folder)

@@ -1,8 +1,10 @@
 """Points as documents. A run reads its source several times, so they are fetched once and kept."""
 
 import json
+import re
 import shutil
 import tempfile
+import uuid
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -81,6 +83,7 @@ class QdrantStore(Store):
     def _open_local(self, folder: Path, collection: str | None) -> None:
         meta = read_meta(folder)
         names = list(meta["collections"])
+        collection = meta.get("aliases", {}).get(collection, collection)
         if collection is None and len(names) == 1:
             collection = names[0]
         if collection not in names or Path(str(collection)).name != collection:
@@ -138,7 +141,9 @@ class QdrantStore(Store):
             vectors = dict(point.vector) if isinstance(point.vector, dict) else {"": point.vector}
             rows = vectors.pop(self.field, None) or []
             documents.append(np.array(rows, self.dtype).reshape(-1, self.params.size))
-            ids.append(str(point.id))
+            name = (point.payload or {}).get("id")
+            is_hashed = isinstance(name, str | int) and point_id(name) == point.id
+            ids.append(str(name if is_hashed else point.id))
             payloads.append(json.dumps(point.payload or {}, default=str))
             rest = {"vectors": vectors, "shard_key": point.shard_key}
             rests.append(json.dumps(rest, default=lambda sparse: sparse.model_dump()))
@@ -150,6 +155,15 @@ class QdrantStore(Store):
         self._digest.update(json.dumps([ids, payloads, rests, lengths]).encode())
         self._digest.update(page.vectors.tobytes())
         return page
+
+
+def point_id(name: int | str) -> int | str:
+    """Qdrant takes only unsigned integers and UUIDs, so any other id is hashed into a UUID."""
+    if re.fullmatch(r"0|[1-9][0-9]{0,19}", str(name)) and int(name) < 1 << 64:
+        return int(name)
+    if re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", str(name)):
+        return str(name)
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, str(name)))
 
 
 def _multivector(

@@ -4,7 +4,6 @@ import json
 import re
 import secrets
 import shutil
-import uuid
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -26,7 +25,7 @@ from voroprune.stores.atomic import beside, claimed, clear, flush, staged
 from voroprune.stores.base import Floats, Store, Target
 from voroprune.stores.local import LocalTarget
 from voroprune.stores.qdrant.connection import Server, directly, read_meta
-from voroprune.stores.qdrant.reading import PAYLOAD, REST, QdrantStore
+from voroprune.stores.qdrant.reading import PAYLOAD, REST, QdrantStore, point_id
 
 REQUEST_BYTES = 8 << 20
 """A quarter of what a server takes by default."""
@@ -112,6 +111,11 @@ class _Upload:
                 payload |= json.loads(payload.pop(PAYLOAD))
                 if self.model:
                     vectors, key = rest["vectors"], rest["shard_key"]
+                elif rest["vectors"]:
+                    raise InputError(
+                        f"point {name!r} has other vectors, whose settings only their collection "
+                        f"knows; shrink that into the target, or drop the column {REST!r}"
+                    )
             if document.size > _MOST_VALUES:
                 raise InputError(
                     f"document {name!r} has {len(document):,} vectors, and Qdrant takes "
@@ -123,7 +127,7 @@ class _Upload:
                 )
             if len(document):  # a multivector may be missing, but not empty
                 vectors[self.field] = document.tolist()
-            id_ = _point_id(name)
+            id_ = point_id(name)
             if str(id_) != str(name):
                 payload = {"id": name} | payload
             vector = vectors[""] if list(vectors) == [""] else vectors
@@ -194,6 +198,16 @@ class FolderTarget(LocalTarget):
         with closing(QdrantClient(path=str(path))) as client:
             self._upload(client, directly, self._collection, batches)
 
+    def check(self, overwrite: bool, inputs: Iterable[object]) -> None:
+        super().check(overwrite, inputs)
+        if self._joins:
+            with self._locked():
+                if self._collection in read_meta(self._folder).get("aliases", ()):
+                    raise InputError(f"{self.name}: an alias has that name; choose another")
+        elif (self._folder.parent / "meta.json").exists():
+            cure = self._folder.parent / "collection" / self._folder.name
+            raise InputError(f"{self.name}: it lies in a storage folder; name it as {cure}")
+
     def is_part(self, file: Path) -> bool:
         return self._joins and file.match("storage.sqlite*")
 
@@ -201,11 +215,7 @@ class FolderTarget(LocalTarget):
         if not self._joins:
             super().write(batches, overwrite, most_bytes)
             return
-        try:
-            lock = FileLock(self._folder / ".lock", blocking=False).acquire()
-        except Timeout:
-            raise InputError(f"{self._folder}: a client has it open; close that first") from None
-        with lock, claimed(beside(self._folder, "partial"), self.name) as scratch:
+        with self._locked(), claimed(beside(self._folder, "partial"), self.name) as scratch:
             try:
                 clear(scratch)
                 self.build_within(batches, scratch / "new", most_bytes)
@@ -217,6 +227,12 @@ class FolderTarget(LocalTarget):
     def opened(self) -> Store:
         place = self._folder / "collection" / self._collection
         return QdrantStore(Address("qdrant", str(place), self._upload.field))
+
+    def _locked(self) -> Any:
+        try:
+            return FileLock(self._folder / ".lock", blocking=False).acquire()
+        except Timeout:
+            raise InputError(f"{self._folder}: a client has it open; close that first") from None
 
     def _join(self, new: Path, overwrite: bool) -> None:
         """A client sees only the collections that meta.json lists, so that is written last."""
@@ -243,15 +259,6 @@ def _requests(
         waiting[key].append(point)
         count, total = count + 1, total + size
     yield from waiting.items()
-
-
-def _point_id(name: int | str) -> int | str:
-    """Qdrant takes only unsigned integers and UUIDs, so any other id is hashed into a UUID."""
-    if re.fullmatch(r"0|[1-9][0-9]{0,19}", str(name)) and int(name) < 1 << 64:
-        return int(name)
-    if re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", str(name)):
-        return str(name)
-    return str(uuid.uuid5(uuid.NAMESPACE_OID, str(name)))
 
 
 def _as_json(value: Any) -> str:
