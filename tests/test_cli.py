@@ -58,7 +58,7 @@ def test_results_read_as_text(command, files):
 def test_the_demo_shows_quality_falling_with_size(command):
     status, out, _ = command("demo", "--json", "--page", "demo.html")
     points = json.loads(out)["curve"]["points"]
-    overlaps = [point["overlap"] for point in points if point["method"] == "voronoi"][1:]
+    overlaps = [point["overlap"] for point in points if point["method"] == "voronoi"]
     assert "<svg" in Path("demo.html").read_text("utf-8")
     assert status == 0
     assert 1 > overlaps[0] > overlaps[1] > overlaps[2] > 0.3

@@ -29,7 +29,7 @@ from voroprune.studies.sweep import Outcome, Study, studied
 from voroprune.tokens import vocabulary_of
 
 METHODS = (*MAIN_METHODS, "first-k")
-SHARES = (0.75, 0.5, 0.25, 0.125, 0.0625)
+SHARES, LIGHTEST = (0.5, 0.25, 0.125, 0.0625), 0.75
 LEAST_OVERLAP, LEAST_NDCG = 0.8, 0.98
 _QUERIES, _PAIRS, _HURT_MOST = 200, 54_000, 10
 
@@ -76,7 +76,7 @@ def report(
     overwrite: bool = False,
     threads: int | None = None,
 ) -> Page:
-    """Try four methods at five budgets, and write what they cost as one HTML file.
+    """Try four methods at several budgets, and write what they cost as one HTML file.
 
     :param grid: for patches, (rows, columns) and perhaps the number of tokens before them.
     """
@@ -93,11 +93,17 @@ def report(
         shape = Grid.of(grid, study.survey.sample.lengths)
         known = vocabulary_of(study.survey.sample, vocabulary)
         points, outcomes = [], {}
-        for method in METHODS:
-            for share, outcome in zip(SHARES, study.sweep(Settings(method), SHARES), strict=True):
-                points.append(point_of(study, share, outcome))
-                outcomes[method, share] = outcome.lightened()
-    best, is_safe = _recommended(points)
+        for shares in (SHARES, [LIGHTEST]):  # the lightest is the slowest, and seldom the answer
+            for method in METHODS:
+                for share, outcome in zip(
+                    shares, study.sweep(Settings(method), shares), strict=True
+                ):
+                    points.append(point_of(study, share, outcome))
+                    outcomes[method, share] = outcome.lightened()
+            best, is_safe = _recommended(points)
+            if is_safe:
+                break
+    points.sort(key=lambda point: (METHODS.index(point.method), -point.keep))
     result = Page(
         as_path(page).absolute(), best, is_safe, _command(study, best), Curve.of(study, points)
     )
@@ -119,8 +125,9 @@ def _recommended(points: list[Point]) -> tuple[Point, bool]:
     points = [point for point in points if point.method in MAIN_METHODS]
     safe = list(filter(is_safe, points))
     # Where floors stop several budgets at one size, the lightest of them names it best.
+    lightest = max(point.keep for point in points)
     fewest = min((point.vectors for point in safe), default=0)
-    share = max((point.keep for point in safe if point.vectors == fewest), default=max(SHARES))
+    share = max((point.keep for point in safe if point.vectors == fewest), default=lightest)
     return max((point for point in safe or points if point.keep == share), key=merit), bool(safe)
 
 

@@ -64,7 +64,7 @@ def _by_size(curve: Curve, best: Point, measure: str) -> Markup:
     ring = {"markersize": 13, "fillstyle": "none", "color": _COLOURS["text"], "zorder": 9}
     axes.plot(best.kept, getattr(best, measure).value, "o", **ring)
     shares = sorted({point.keep for point in curve.points})
-    axes.set(xscale="log", xlabel="Vectors kept", xlim=(0.9, 0.9 * shares[0]))
+    axes.set(xscale="log", xlabel="Vectors kept", xlim=(1.15 * shares[-1], 0.87 * shares[0]))
     axes.set_xticks(shares, [f"{100 * share:g}%" for share in shares])
     axes.minorticks_off()
     return _svg(axes, measure)

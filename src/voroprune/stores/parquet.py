@@ -157,8 +157,10 @@ class ParquetStore(TableStore):
 def write_parquet(batches: Iterable[Collection], path: Path) -> None:
     tables = map(to_record_batch, batches)
     first = next(tables)
+    # No one filters by the range of a vector's numbers, and finding it takes a third of the time.
+    ranged = [field.name for field in first.schema if not pa.types.is_nested(field.type)]
     with pq.ParquetWriter(
-        path, first.schema, use_dictionary=False, write_page_checksum=True
+        path, first.schema, use_dictionary=False, write_statistics=ranged, write_page_checksum=True
     ) as out:
         group: list[pa.RecordBatch] = []
         size = 0
