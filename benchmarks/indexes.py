@@ -30,7 +30,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from engines import Engine
 
 # Bits a dimension, and queries: fast-plaid is slow on a CPU.
-ENGINES = {"colbert": (2, 2000), "fast-plaid": (4, 200)}
+ENGINES = {"colbert": (2, 2000), "fast-plaid": (4, 150)}
 SHARES = (0.5, 0.25, 0.125)
 
 

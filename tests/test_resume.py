@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+import tracemalloc
 
 import numpy as np
 import pyarrow as pa
@@ -187,3 +188,16 @@ def test_large_arrays_spill_to_files_and_give_the_same_ranking(sample, tmp_path,
     assert isinstance(ranking.errors.values, np.memmap)
     ranking.save(tmp_path / "ranking")
     assert_same(voroprune.shrink(sample[0], keep=0.3, ranking=tmp_path / "ranking"), expected)
+
+
+def test_the_sample_holds_on_to_none_of_the_blocks_that_it_came_from(tmp_path, rng, monkeypatch):
+    monkeypatch.setattr("voroprune.collection.BATCH_VALUES", 1 << 16)
+    monkeypatch.setattr("voroprune.pipeline.survey._SAMPLE_DOCUMENTS", 100)
+    docs = list(rng.random((5000, 20, 128), "f4"))  # copied into 200 blocks, as they are read
+    voroprune.shrink(docs[:9], keep=0.05, method="first-k")
+    tracemalloc.start()
+    try:
+        voroprune.shrink(docs, tmp_path / "out", keep=0.05, method="first-k")
+        assert tracemalloc.get_traced_memory()[1] < 10e6  # the sample is 1 MB of 51
+    finally:
+        tracemalloc.stop()

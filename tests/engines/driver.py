@@ -22,12 +22,12 @@ def tensors(path):
 
 class Engine:
     def search(self, folder, queries, k=10, **options):
-        """Each query's (id, score) hits, and the seconds that all of them took."""
+        """Each query's (id, score) hits, and the processor time that all of them took."""
         asked, find = tensors(queries)[0], self.searcher(folder, k, **options)
         find(asked[0])
-        start = time.perf_counter()
+        start = time.process_time()
         hits = [find(query) for query in asked]
-        return {"hits": hits, "seconds": time.perf_counter() - start}
+        return {"hits": hits, "seconds": time.process_time() - start}
 
 
 class FastPlaid(Engine):

@@ -141,14 +141,15 @@ def shrink(
         raise InputError("queries serve min_overlap and min_ndcg only; afterwards, use evaluate")
     if store and ids is not None and not seeks_quality:
         raise InputError("a stored collection keeps its own ids; drop ids, which serves qrels only")
-    names, ids = (ids, None) if store else (None, ids)
+    names: Any = ids if store else None
+    own_ids: Any = None if store else ids
     is_stale = ranking is not None and ranking.settings.protect != settings.protect
 
     given = output.reading(store) if output and store else store or docs
-    with opened(given, mask=mask, ids=ids) as source:  # type: ignore[arg-type]
+    with opened(given, mask=mask, ids=own_ids) as source:
         questions = None
         if queries is not None:
-            questions = Questions.read(queries, qrels, source, model, names)  # type: ignore[arg-type]
+            questions = Questions.read(queries, qrels, source, model, names)
             require_queries(budget, questions)
         place = () if dry_run else (engine, address, work_dir, device)
         with started(source, None if dry_run else output, threads, *place) as running:

@@ -33,8 +33,10 @@ class Checkpoints:
         self.folder.mkdir(exist_ok=True)
 
     def missing(self) -> list[int]:
-        done = set(os.listdir(self.folder))  # noqa: PTH208 (names, not paths)
-        return [shard for shard in range(self._step.shard_count) if f"{shard}.npz" not in done]
+        return [shard for shard in range(self._step.shard_count) if not self.has(shard)]
+
+    def has(self, shard: int) -> bool:
+        return (self.folder / f"{shard}.npz").exists()
 
     def save(self, shard: int, result: Arrays | Collection) -> None:
         if isinstance(result, Collection):

@@ -20,6 +20,8 @@ import numpy as np
 from voroprune.errors import InputError, needing, one_line
 from voroprune.pipeline.engine import Cluster
 
+_TASKS_PER_CORE = 8
+
 
 @contextmanager
 def ray_cluster(address: str | None, cores: int, on_gpus: bool = False) -> Iterator[Cluster]:
@@ -106,7 +108,9 @@ def _run(
     # Ray refuses to give out GPUs without a batch size.
     options = {"batch_size": 1, "num_gpus": 1} if on_gpus else {"batch_size": None}
     with ray.data.DataContext.current(context):
-        numbers = ray.data.range(len(shards), override_num_blocks=len(shards))
+        # A core idles between two tasks, so a task takes several shards where there are many.
+        tasks = max(_TASKS_PER_CORE * int(ray.cluster_resources().get("CPU", 1)), len(shards) // 16)
+        numbers = ray.data.range(len(shards), override_num_blocks=min(tasks, len(shards)))
         for row in numbers.map_batches(work, **options).iter_rows():
             if row["error"]:
                 raise (InputError if row["is_input"] else OSError)(row["error"])

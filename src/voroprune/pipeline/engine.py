@@ -152,7 +152,8 @@ def _save_shard(step: Step, saved: Checkpoints, shard: int) -> None:
             f"{saved.folder}: a worker cannot see it; put --work-dir on shared storage"
         )
     with workers(1) as pool:
-        for result in step.results([shard], pool):
+        # A task that is tried again may have done some of its shards.
+        for result in step.results([] if saved.has(shard) else [shard], pool):
             saved.save(shard, result)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -73,11 +74,12 @@ def survey(source: Source, engine: Engine, needs: tuple[str, ...] = ()) -> Surve
     head = next(source.batches())[:0]
     sampled = _lowest(digests, lengths, head.width)
     numbers = np.sort(sampled)
-    batches = [head, *(batch for _, batch in selected(source, numbers))] if len(numbers) else [head]
-    sample = Collection.concatenate(b.replaced(columns=None).without_padding() for b in batches)
+    # Each part is copied at once, since a view would hold on to the whole block that it is from.
+    drawn = (batch for _, batch in selected(source, numbers)) if len(numbers) else ()
+    bare = (batch.replaced(columns=None).without_padding() for batch in chain([head], drawn))
+    sample = Collection.concatenate(Collection.concatenate([batch]) for batch in bare)
     if not np.array_equal(sample.lengths, lengths[numbers]):
         raise changed(source.name)
-    del batches
     sample = sample.take(np.searchsorted(numbers, sampled))
     if shards is None:
         shards = shards_of(np.arange(len(lengths)), lengths * head.width)
