@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -119,7 +120,9 @@ def projection(seed: Collection, scratch: Path) -> str:
     source, rows = make(seed, 2.5, scratch / "index"), []
     serial, cores = watched(source, {"method": "first-k"})[0], psutil.cpu_count()
     for method in ("refit", "voronoi"):
-        forecast = voroprune.shrink(source, scratch / "new", keep=0.25, method=method, dry_run=True)
+        words = ["shrink", source, scratch / "new", "--keep", "0.25", "--method", method]
+        command = [sys.executable, "-m", "voroprune", *words, "--dry-run", "--json"]
+        forecast = SimpleNamespace(**json.loads(subprocess.check_output(command)))
         pace, peak = watched(source, {"method": method})
         hours = [(serial + (pace - serial) * cores / n) * MS_MARCO / 3.6e9 for n in (2, 16, 256)]
         foreseen = f"{1e6 * forecast.seconds / forecast.vectors_before:.1f} / "
