@@ -9,6 +9,7 @@ import numpy as np
 
 from voroprune.collection import Collection, batch_rows
 from voroprune.errors import InputError
+from voroprune.kernels.rows import widened
 from voroprune.ragged import offsets_of
 from voroprune.sizes import readable_size
 from voroprune.stores.arrays import read_json
@@ -142,7 +143,7 @@ class PlaidStore(Store):
                 array.shape == shape_due and array.dtype.kind == "f", array.path.name, fault
             )
             verify(array.path)
-            numbers = array.read()
+            numbers = widened(np.atleast_2d(array.read())).reshape(array.shape)
             is_small = -1000 < numbers.min() <= numbers.max() < 1000
             self._require(is_small, array.path.name, "it holds NaN or huge numbers")
             values.append(numbers.astype(np.float32, copy=False))
