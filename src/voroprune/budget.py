@@ -36,6 +36,11 @@ class Budget:
         return [name for name in GOALS if getattr(self, name) is not None]
 
     @property
+    def is_search(self) -> bool:
+        """Whether the cut has to be found by trials."""
+        return self.goals not in ([], ["keep"])
+
+    @property
     def keeps_all(self) -> bool:
         return self.keep == 1 and self.max_per_doc is None
 
@@ -60,7 +65,7 @@ class Budget:
                 _is_number(share) and 0 < share < 1
             ):
                 raise InputError(f"{name} must be a share above 0 and below 1, not {share!r}")
-        if self.max_doc_error is not None and (goals not in ([], ["keep"]) or self.max_per_doc):
+        if self.max_doc_error is not None and (self.is_search or self.max_per_doc):
             raise InputError("max_doc_error goes with keep or by itself; drop the other budget")
         if self.per_doc and self.keep is None:
             raise InputError("per_doc gives each document the same share; give keep as well")

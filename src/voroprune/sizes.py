@@ -1,7 +1,9 @@
-"""Byte counts as people write them."""
+"""Byte counts: of files, and as people write them."""
 
 import re
+from collections.abc import Iterable
 from numbers import Integral
+from pathlib import Path
 
 from voroprune.errors import InputError
 
@@ -14,6 +16,10 @@ def readable_size(size: float) -> str:
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:.3g} TB"
+
+
+def total_bytes(files: Iterable[Path]) -> int:
+    return sum(file.stat().st_size for file in files)
 
 
 def parsed_size(size: object) -> int:

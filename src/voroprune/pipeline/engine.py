@@ -20,7 +20,7 @@ from voroprune.parallel import Workers, workers
 from voroprune.paths import PathLike, as_path
 from voroprune.pipeline.checkpoints import Checkpoints
 from voroprune.pipeline.steps import Step
-from voroprune.sizes import readable_size
+from voroprune.sizes import readable_size, total_bytes
 from voroprune.spill import spilled
 from voroprune.stores.atomic import beside, claimed, clear, files_below, nearest_folder
 from voroprune.stores.base import Store, Target
@@ -72,7 +72,7 @@ class Engine:
             needs[device] = first, total + size
 
         if self.home:
-            held = sum(file.stat().st_size for file in files_below(self.home))
+            held = total_bytes(files_below(self.home))
             add(self.home, max(0, 2 * plan_bytes + output_bytes - held))
         if target and target.path:
             add(nearest_folder(target.path), output_bytes * target.copies)

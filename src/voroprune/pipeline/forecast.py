@@ -68,7 +68,7 @@ def forecast(
     profile: Profile | None,
 ) -> Forecast:
     """:param start: makes the run for a source."""
-    if not profile and budget.goals not in ([], ["keep"]):
+    if not profile and budget.is_search:
         raise InputError(
             f"a dry run cannot search for {budget.goals[0]} and needs keep; see 'curve'"
         )
@@ -76,7 +76,7 @@ def forecast(
     numbers = _spread(sizes)
     if not sizes[numbers].sum():
         raise InputError(f"{source.name}: there are no vectors to judge by")
-    sample = Collection.concatenate(batch for _, batch in selected(source, numbers))
+    sample = Collection.concatenate(selected(source, numbers))
     sample.name, scale = source.name, sizes.sum() / sizes[numbers].sum()
 
     def shrunk(docs: Collection) -> tuple[Run, Collection, float, float]:
@@ -102,7 +102,6 @@ def forecast(
         working += 2 * writing
     before, output = int(run.survey.lengths.sum() * scale), int((written - empty) * scale)
     has_checkpoints = target and isinstance(source, Store) and sizes.sum() > base.SHARD_VALUES
-    plan_bytes = sum(dtype.itemsize for dtype in run.plan_types.values())
     # The real run's sample is larger than this one, and is held as read, sorted and shrunk.
     held = 3 * min(SAMPLE_VALUES, int(sizes.sum())) * sample.vectors.itemsize
     memory = psutil.Process().memory_info().rss + held + _DOCUMENT_BYTES * len(sizes)
@@ -114,7 +113,7 @@ def forecast(
         threads=engine.pool.threads,
         memory_bytes=memory + (0 if target else 2 * output),
         output_bytes=empty + output,
-        work_bytes=2 * plan_bytes * before + output * target.copies
+        work_bytes=2 * run.plan_bytes * before + output * target.copies
         if target and has_checkpoints
         else 0,
         notes=(f"Estimated from {len(sample):,} documents. Nothing was written.",),

@@ -24,7 +24,7 @@ from voroprune.pipeline.report import Report
 from voroprune.pipeline.result import Shrunk
 from voroprune.pipeline.run import Run
 from voroprune.ragged import Ragged
-from voroprune.stores.base import Store, Target
+from voroprune.stores.base import Store, Target, among
 from voroprune.stores.local import TooLargeError
 
 _MOST_WRITES = 4
@@ -102,19 +102,16 @@ class Job:
         """Notes on the way what the report will need."""
         sampled, first, self._lengths = np.sort(self.run.survey.sampled), 0, []
         for shard in self.run.reduced(choice.reducer):
-            start, stop = np.searchsorted(sampled, [first, first + len(shard)])
-            for number in sampled[start:stop].tolist():
+            for number in among(sampled, first, first + len(shard)).tolist():
                 self._sample[number] = shard[number - first].copy()
             self._lengths.append(shard.lengths)
             first += len(shard)
             yield from shard.batches()
 
     def _require_space(self, vectors: int) -> None:
-        run = self.run
-        plan_bytes = sum(dtype.itemsize for dtype in run.plan_types.values())
-        row_bytes = run.form.row_bytes(run.survey.sample.width, run.survey.sample.vectors.dtype)
-        total = int(run.survey.lengths.sum())
-        run.engine.require_space(self.target, total * plan_bytes, vectors * row_bytes)
+        run, seen = self.run, self.run.survey
+        plan_bytes = int(seen.lengths.sum()) * run.plan_bytes
+        run.engine.require_space(self.target, plan_bytes, vectors * seen.row_bytes(run.form))
 
     def _report(self, choice: Choice, remarks: list[str]) -> Report:
         run, reducer, sample = self.run, choice.reducer, self.run.survey.sample
@@ -130,7 +127,7 @@ class Job:
             vectors_after=after,
             bytes_before=before
             * ((store and store.row_bytes) or sample.width * sample.vectors.itemsize),
-            bytes_after=after * reducer.form.row_bytes(sample.width, sample.vectors.dtype),
+            bytes_after=after * run.survey.row_bytes(reducer.form),
             disk_bytes_before=store.disk_bytes() if store else None,
             disk_bytes_after=self.target.disk_bytes() if self.target else None,
             budget_met=choice.is_met,

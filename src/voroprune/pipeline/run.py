@@ -61,6 +61,7 @@ class Run:
         self.method = kind(settings, learned, corpus)
         self._is_calibrated = profile is not None
         self.plan_types = plan_types(self.method, seen.sample.vectors.dtype)
+        self.plan_bytes = sum(dtype.itemsize for dtype in self.plan_types.values())
 
     def plans(self, numbers: np.ndarray | None = None, ranking: Ranking | None = None) -> Plans:
         """Of all documents; or of those with these rising numbers, while the rest seem empty."""

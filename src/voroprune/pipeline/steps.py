@@ -62,7 +62,7 @@ class Step:
             return
         numbers, ends = np.concatenate(shards), np.cumsum([len(shard) for shard in shards])
         done = 0
-        for _, batch in selected(self.source, numbers):
+        for batch in selected(self.source, numbers):
             while len(batch):
                 shard = int(np.searchsorted(ends, done, "right"))
                 within, batch = batch[: ends[shard] - done], batch[ends[shard] - done :]

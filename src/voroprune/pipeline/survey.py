@@ -20,7 +20,7 @@ from voroprune.kernels.rows import widened
 from voroprune.pipeline.engine import Engine
 from voroprune.pipeline.steps import Arrays, Step, changed
 from voroprune.ragged import Ragged
-from voroprune.stores.base import Store, selected, shards_of
+from voroprune.stores.base import Form, Store, selected, shards_of
 from voroprune.tokens import frequencies_in, merged_frequencies
 
 MAX_LENGTH = 1 << 15
@@ -57,6 +57,10 @@ class Survey:
     side_data: tuple[list[str], list[str]]
     stamp: object
 
+    def row_bytes(self, form: Form) -> int:
+        """The size of one of these vectors in that form."""
+        return form.row_bytes(self.sample.width, self.sample.vectors.dtype)
+
 
 def survey(source: Source, engine: Engine, needs: tuple[str, ...] = ()) -> Survey:
     """:param needs: token data that every document must have."""
@@ -75,7 +79,7 @@ def survey(source: Source, engine: Engine, needs: tuple[str, ...] = ()) -> Surve
     sampled = _lowest(digests, lengths, head.width)
     numbers = np.sort(sampled)
     # Each part is copied at once, since a view would hold on to the whole block that it is from.
-    drawn = (batch for _, batch in selected(source, numbers)) if len(numbers) else ()
+    drawn = selected(source, numbers) if len(numbers) else ()
     bare = (batch.replaced(columns=None).without_padding() for batch in chain([head], drawn))
     sample = Collection.concatenate(Collection.concatenate([batch]) for batch in bare)
     if not np.array_equal(sample.lengths, lengths[numbers]):

@@ -12,6 +12,7 @@ import numpy as np
 from voroprune.collection import Collection, Source, token_rows
 from voroprune.errors import InputError
 from voroprune.ragged import spans
+from voroprune.sizes import total_bytes
 
 SHARD_VALUES = 1 << 23
 """Numbers in a shard, the unit of checkpoints and of work on a cluster."""
@@ -73,7 +74,7 @@ class Store(ABC):
         return file_stamp(self.files)
 
     def disk_bytes(self) -> int | None:
-        return sum(file.stat().st_size for file in self.files) if self.files else None
+        return total_bytes(self.files) if self.files else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,12 +162,12 @@ class Target(ABC):
         """What was written."""
 
 
-def selected(source: Source, numbers: np.ndarray) -> Iterator[Block]:
-    """The documents with these rising numbers, each batch after its place among `numbers`."""
+def selected(source: Source, numbers: np.ndarray) -> Iterator[Collection]:
+    """The documents with these rising numbers."""
     blocks = source.blocks(numbers) if isinstance(source, Store) else numbered(source.batches())
     for first, block in blocks:
         if len(wanted := among(numbers, first, first + len(block))):
-            yield int(np.searchsorted(numbers, first)), block.take(wanted - first)
+            yield block.take(wanted - first)
 
 
 def numbered(batches: Iterable[Collection], first: int = 0) -> Iterator[Block]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from voroprune.collection import Collection
+from voroprune.sizes import total_bytes
 from voroprune.stores.atomic import check_target, files_below, staged
 from voroprune.stores.base import Target
 
@@ -54,4 +55,4 @@ class LocalTarget(Target):
 
 
 def _size(path: Path) -> int:
-    return sum(file.stat().st_size for file in files_below(path))
+    return total_bytes(files_below(path))

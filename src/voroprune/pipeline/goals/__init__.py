@@ -27,8 +27,7 @@ class Trials:
         self.run, self.plans, self.budget = run, plans, budget
         self.removals = self._removals()
         self.fewest, self.most = int(self.removals.fewest.sum()), int(self.removals.most.sum())
-        is_search = budget.goals not in ([], ["keep"]) and not run.engine.cluster
-        self._memo = Memo() if is_search else None
+        self._memo = Memo() if budget.is_search and not run.engine.cluster else None
 
     def keeping(self, total: int) -> Choice:
         return self.at(self.removals.cut_for(total))
@@ -37,10 +36,7 @@ class Trials:
         counts = self.removals.counts(cut)
         # A search that ends at keeping everything must give back what it was given.
         is_whole = self.budget.keeps_all or (
-            bool(self.budget.goals)
-            and self.budget.keep is None
-            and cut == Cut()
-            and not self.budget.max_per_doc
+            self.budget.is_search and cut == Cut() and not self.budget.max_per_doc
         )
         return Choice(cut, self.run.reducer(self.plans, counts, self._memo, is_whole))
 

@@ -42,7 +42,7 @@ def within_size(size: float, trials: Trials, target: Target) -> Choice:
             "give a larger size"
         )
     room, total = (size - least) * (1 - _MARGIN), trials.fewest
-    row_bytes = float(run.form.row_bytes(run.survey.sample.width, run.survey.sample.vectors.dtype))
+    row_bytes = float(run.survey.row_bytes(run.form))
     for _ in range(_STEPS):
         previous, total = total, min(trials.most, trials.fewest + int(room / row_bytes))
         choice = trials.keeping(total)

@@ -11,7 +11,7 @@ from voroprune.collection import Collection, batch_rows
 from voroprune.errors import InputError
 from voroprune.kernels.rows import widened
 from voroprune.ragged import offsets_of
-from voroprune.sizes import readable_size
+from voroprune.sizes import readable_size, total_bytes
 from voroprune.stores.arrays import read_json
 from voroprune.stores.atomic import files_below
 from voroprune.stores.base import DOCUMENT_ID, Block, Store, among, wanted_spans
@@ -98,7 +98,7 @@ class PlaidStore(Store):
         """Without caches. A merged file counts as far as it holds the only copy of some rows."""
         arrays = [array for chunk in self.chunks for array in (chunk.codes, chunk.residuals)]
         merged = [array for array in arrays if CACHES.fullmatch(array.path.name)]
-        kept = sum(file.stat().st_size for file in self.files if not self.is_cache(file))
+        kept = total_bytes(file for file in self.files if not self.is_cache(file))
         return kept + sum(int(np.prod(array.shape)) * array.dtype.itemsize for array in merged)
 
     def is_cache(self, file: Path) -> bool:
@@ -233,7 +233,7 @@ class PlaidStore(Store):
         self.files = [file for file in files_below(self.path) if not is_hidden(file)]
         for file in self.files:
             self._require(file.exists(), str(file), "it is a link that leads nowhere")
-        total = sum(file.stat().st_size for file in self.files)
+        total = total_bytes(self.files)
         if (cached := total - self.disk_bytes()) > total / 100:
             self.remarks = [
                 f"The source also has {readable_size(cached)} of engine caches, which are "

@@ -13,6 +13,7 @@ import numpy as np
 from voroprune.collection import Collection
 from voroprune.errors import InputError
 from voroprune.ragged import Ragged, offsets_of, spans
+from voroprune.sizes import total_bytes
 from voroprune.spill import spilled
 from voroprune.stores.arrays import ArrayWriter
 from voroprune.stores.atomic import files_below
@@ -74,7 +75,7 @@ class PlaidTarget(LocalTarget):
 
     def bytes_for(self, batches: Iterable[Collection]) -> int:
         source, centroids = self._source, len(self._source.codec.centroids)
-        total = sum(file.stat().st_size for file in self._side_files())
+        total = total_bytes(self._side_files())
         total += _HEADER_BYTES * (1 + len(source.chunks)) + 2 * len(_as_json(source.metadata))
         if source.lists is not None:
             pids, lengths = source.lists
@@ -89,7 +90,7 @@ class PlaidTarget(LocalTarget):
         return total
 
     def disk_bytes(self) -> int:
-        return sum(file.stat().st_size for file in files_below(self.path))
+        return total_bytes(files_below(self.path))
 
     def opened(self) -> Store:
         return PlaidStore(self.path)
