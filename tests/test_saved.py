@@ -118,3 +118,8 @@ def test_files_of_each_format_still_give_what_they_gave(path):
     expected = voroprune.read(folder / f"{method}.npz")
     assert np.array_equal(small.lengths, expected.lengths)
     assert np.median(np.abs(small.vectors - expected.vectors)) < 1e-3
+
+
+def test_a_ranking_of_another_collection_is_refused_even_if_all_is_kept(sample):
+    with pytest.raises(InputError, match="another collection"):
+        voroprune.shrink(sample[0][:3], keep=1, ranking=voroprune.rank(sample[0][3:6]))

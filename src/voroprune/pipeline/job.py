@@ -50,7 +50,8 @@ class Job:
         run, budget, total = self.run, self.budget, int(self.run.survey.lengths.sum())
         self._require_space(int(share_of(total, budget.keep or 0)))
         contest, remarks = self._contest()
-        plans = run.unranked() if budget.keeps_all else run.plans(ranking=self.ranking)
+        is_idle = budget.keeps_all and self.ranking is None  # a given ranking is still checked
+        plans = run.unranked() if is_idle else run.plans(ranking=self.ranking)
         trials = Trials(run, plans, budget)
         most_bytes = allowed = math.inf if self.profile else budget.size or math.inf
         for _ in range(_MOST_WRITES):
