@@ -135,15 +135,15 @@ def speeds(docs: Collection, queries: Collection, sizes: Sizes) -> Iterator[Row]
         ratio = len(docs) / ours / max(rates)
         yield judged("Speed-up over the faster of those", f"{ratio:.3g}x", "≥ 30x", ratio >= 30)
 
-    profile = voroprune.shrink(docs, keep=0.25, device="cuda").profile
+    profile = voroprune.shrink(docs, keep=0.25, method="ward", device="cuda").profile
     rate = len(docs) / timed(Pooling(profile=profile, device="cuda"), tensors)
     yield judged(
-        "Refit with a profile, on the card", f"{rate:,.0f} a second", "≥ 10,000", rate >= 1e4
+        "Ward with a profile, on the card", f"{rate:,.0f} a second", "≥ 10,000", rate >= 1e4
     )
-    rate = len(docs) / timed(voroprune.shrink, docs, keep=0.25, device="cuda")
-    yield Row("Refit, `shrink` from host memory", f"{rate:,.0f} a second")
+    rate = len(docs) / timed(voroprune.shrink, docs, keep=0.25, method="ward", device="cuda")
+    yield Row("Ward, `shrink` from host memory", f"{rate:,.0f} a second")
     batch = tensors[:32]
-    taken = timed(Pooling(0.25, device="cuda"), batch)
+    taken = timed(Pooling(0.25, method="ward", device="cuda"), batch)
     yield Row(f"A plug-in on a batch of {len(batch)}", f"{1000 * taken:.1f} ms")
     taken = timed(voroprune.maxsim, queries, tensors, device="cuda")
     yield Row(f"MaxSim of {len(queries):,} queries, on the card", f"{taken:.3f} s")
@@ -171,7 +171,7 @@ def main() -> int:
     rows = [
         *removals(timed[: sizes.checked], sizes.probes[0]),
         *quality(docs, queries, qrels, method="voronoi", probes=sizes.probes[0]),
-        *quality(docs, queries, qrels, method="refit"),
+        *quality(docs, queries, qrels, method="ward"),
         *scores(docs[: sizes.checked], queries),
         *speeds(timed, queries, sizes),
     ]

@@ -8,13 +8,11 @@ import re
 import sys
 from types import SimpleNamespace
 
-import numpy as np
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from voroprune.gpu import greedy, merging, pool, products
-from voroprune.gpu.batches import Batch
+from voroprune.gpu import greedy, merging, products
 from voroprune.gpu.method import LONGEST
 
 launch, kernels = triton.JITFunction.run, []
@@ -27,20 +25,17 @@ def compile_only(function, *arguments, grid, warmup, **options):
         {
             "name": kernel.name,
             "shared": kernel.metadata.shared,
-            "products": sorted(set(re.findall(r"\b(?:wg)?mma\.\S*(tf32|s8)", ptx))),
+            "products": sorted(set(re.findall(r"\b(?:wg)?mma\.\S*(tf32)", ptx))),
             "reads_stale": "ld.global.nc" in ptx,
         }
     )
 
 
 def launch_all(width, *all_places):
-    batch = Batch(np.array([16]), np.arange(1), torch.device("cpu"))
-    rows, counts = torch.ones(1, 16, width), batch.lengths
+    rows, counts = torch.ones(1, 16, width), torch.tensor([16], dtype=torch.int32)
     products.products(rows[0], counts, rows, counts, counts.new_empty((1, 16, 16)))
     products.nearest(rows, rows, counts)
     products.cell_sums(rows, torch.zeros(1, 16).long(), torch.ones(1, 16), 16)
-    entries, ones = rows[0].to(torch.int8), torch.ones(16)
-    pool.entry_merits(rows, batch, pool.DevicePool(entries, ones, ones, rows[0], torch.arange(17)))
     for places in all_places:
         table = counts.new_empty((1, 16, places))
         greedy.removal_orders(table, counts, counts, relu=False, step_size=1, protect=0)

@@ -5,6 +5,7 @@ import copy
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 from contextlib import nullcontext
@@ -63,16 +64,15 @@ def assert_same_ranking(docs, **options):
     )
 
 
-def assert_same_cells(gpu, cpu, norms=None):
+def assert_same_cells(gpu, cpu):
     """Which of a pair's tokens is its centre is a tie, so the vectors may come in another order."""
-    tolerance = 2e-3 if norms == "folded" else 2e-4  # the slack is a root, which magnifies rounding
     assert np.array_equal(gpu.lengths, cpu.lengths)
     for found, members, expected, cells in zip(gpu, gpu.members, cpu, cpu.members, strict=True):
         assert np.array_equal(members[:, None] == members, cells[:, None] == cells)
         assert np.array_equal(members < 0, cells < 0)
         scale = np.abs(expected).max(initial=0)
         np.testing.assert_allclose(
-            found[members[members >= 0]], expected[cells[cells >= 0]], atol=tolerance * scale
+            found[members[members >= 0]], expected[cells[cells >= 0]], atol=1e-5 * scale
         )
 
 
@@ -103,35 +103,38 @@ def test_the_static_variant(docs):
     assert np.array_equal(gpu.vectors, cpu.vectors)
 
 
+def ward_on_both(docs, **options):
+    return (voroprune.shrink(docs, method="ward", device=d, **options) for d in ("cpu", "cuda"))
+
+
 @pytest.mark.parametrize(
-    "options",
-    [
-        {"norms": "unit", "protect": 1},
-        {"norms": "free", "effort": "fast"},
-        {"norms": "folded", "effort": "fast", "protect": 2},
-    ],
+    "options", [{}, {"norms": "unit", "protect": 1}, {"norms": "free", "protect": 2}]
 )
-def test_refit_gives_the_cells_and_vectors_of_the_cpu(docs, options):
-    cpu, gpu = (voroprune.shrink(docs, keep=0.25, device=d, **options) for d in ("cpu", "cuda"))
-    assert_same_cells(gpu, cpu, options["norms"])
+def test_ward_gives_the_cells_and_vectors_of_the_cpu(docs, options):
+    cpu, gpu = ward_on_both(docs, keep=0.25, **options)
+    assert_same_cells(gpu, cpu)
     assert gpu.profile.cut.cost == pytest.approx(cpu.profile.cut.cost, rel=1e-3)
 
 
-def test_refit_down_to_the_protected_tokens(rng):
+@pytest.mark.parametrize("norms", ["unit", "free"])
+def test_ward_on_uneven_lengths_copies_and_extreme_scales(rng, norms):
+    docs = [doc * rng.uniform(1e199, 1e200, (len(doc), 1)) for doc in random_docs(rng, (18, 7))]
+    docs[0][[3, 6]] = docs[0][1]
+    cpu, gpu = ward_on_both(docs, keep=0.4, norms=norms)
+    assert_same_cells(gpu, cpu)
+
+
+def test_ward_down_to_the_protected_tokens(rng):
     docs = [1e-20 * doc for doc in random_docs(rng, (9, 3, 2, 1), width=150)]
-    options = {"max_per_doc": 2, "protect": 2, "effort": "fast"}
-    cpu, gpu = (voroprune.shrink(docs, device=device, **options) for device in ("cpu", "cuda"))
+    cpu, gpu = ward_on_both(docs, max_per_doc=2, protect=2)
     assert_same_cells(gpu, cpu)
     assert np.array_equal(gpu.vectors, cpu.vectors)
 
 
+@pytest.mark.parametrize("method", ["voronoi", "ward"])
 @pytest.mark.parametrize("devices", [("cpu", "cuda"), ("cuda", "cpu")])
 def test_profiles_pass_between_devices(sample, docs, devices, method):
-    if method == "ward":
-        with pytest.raises(InputError, match="'ward' has no GPU path"):
-            voroprune.shrink(docs, keep=0.5, method=method, device="cuda")
-        return
-    options = {"probes": 100} if method == "voronoi" else {"effort": "fast"}
+    options = {"probes": 100} if method == "voronoi" else {}
     profile = voroprune.shrink(docs, keep=0.5, method=method, device=devices[0], **options).profile
     later = [doc[:14] for doc in sample[0][10:12]]
     first, second = (voroprune.shrink(later, profile=profile, device=d) for d in devices)
@@ -154,7 +157,7 @@ def test_batches_hold_similar_lengths_and_fit_into_memory(monkeypatch, card, rng
     monkeypatch.setattr(batches, "batch_bytes", lambda device: 1)
     docs = random_docs(rng, (5, 17, 4))
     assert_same_ranking(docs, probes=100)
-    cpu, gpu = (voroprune.shrink(docs, keep=0.4, effort="fast", device=d) for d in ("cpu", "cuda"))
+    cpu, gpu = ward_on_both(docs, keep=0.4)
     assert_same_cells(gpu, cpu)
 
 
@@ -188,17 +191,17 @@ def test_maxsim_of_arrays_and_of_tensors(sample, docs, torch, card):
 @pytest.mark.parametrize(
     "options",
     [
-        {"keep": 0.3, "protect": 1},
-        {"max_per_doc": 9, "norms": "free"},
-        {"keep": 1.0, "norms": "unit"},
+        {"keep": 0.3, "method": "ward", "protect": 1},
+        {"keep": 0.3, "method": "ward", "norms": "unit", "protect": 2},
+        {"max_per_doc": 9, "method": "ward", "norms": "free"},
+        {"keep": 1.0, "method": "ward", "norms": "unit"},
         {"keep": 0.5, "method": "voronoi", "probes": 100},
-        {"keep": 0.5, "norms": "folded", "effort": "fast", "protect": 1},
+        {"keep": 0.5, "method": "ward", "per_doc": False, "protect": 1},
     ],
 )
 def test_plugins_keep_the_vectors_on_the_card(docs, options, torch, card, monkeypatch):
     tensors = [torch.tensor(2 * doc, device=card, requires_grad=True) for doc in docs]
-    norms = options.get("norms")
-    if {"probes", "effort"} & options.keys():
+    if {"probes", "per_doc"} & options.keys():  # Only a profile can carry these.
         options = {"profile": voroprune.shrink([2 * d[1:] for d in docs], **options).profile}
     expected = Pooling(**options)(tensors)[1]
 
@@ -212,7 +215,7 @@ def test_plugins_keep_the_vectors_on_the_card(docs, options, torch, card, monkey
         assert np.array_equal(found.vectors, expected.vectors)
         assert np.array_equal(layout.positions.values, expected.positions.values)
     else:
-        assert_same_cells(found, expected, norms)
+        assert_same_cells(found, expected)
         for positions, members in zip(layout.positions, layout.members, strict=True):
             assert members[positions].tolist() == list(range(len(positions)))
 
@@ -229,8 +232,8 @@ def test_plugins_break_ties_at_the_cut_as_the_pipeline_does(rng, torch, card):
 
 def test_both_plugins_take_the_device(pooling, pooler, docs, torch, card):  # noqa: F811
     tensors = [torch.tensor(doc, device=card).bfloat16() for doc in docs[:2]]
-    pooled = pooling(0.25, device="cuda").pool(tensors, task="document")
-    pages = pooler(0.25, device="cuda").pool_embeddings(tensors, return_dict=True)
+    pooled = pooling(0.25, method="ward", device="cuda").pool(tensors, task="document")
+    pages = pooler(0.25, method="ward", device="cuda").pool_embeddings(tensors, return_dict=True)
     assert [(len(t), t.dtype) for t in pooled] == [(9, torch.bfloat16), (3, torch.bfloat16)]
     assert all(map(torch.equal, pooled, pages.pooled_embeddings))
     cells = pages.cluster_id_to_indices[1].values()
@@ -242,7 +245,7 @@ def test_the_commands_take_the_device(command, sample):
     voroprune.write(sample[1][:2], "queries.npz")
     for line in (
         "rank docs.npz docs.ranking --probes 64",
-        "shrink docs.npz small.npz --keep 0.5 --effort fast",
+        "shrink docs.npz small.npz --keep 0.5 --method ward",
     ):
         assert command(*line.split(), "--device", "cuda")[0] == 0
     assert len(voroprune.shrink("docs.npz", keep=0.5, ranking="docs.ranking").vectors) == 12
@@ -250,13 +253,34 @@ def test_the_commands_take_the_device(command, sample):
     assert command(*line.split(), "cuda") == command(*line.split(), "cpu")
 
 
+def test_refit_is_refused_before_anything_is_read(docs, command):
+    message = r"'refit' has no GPU path; use the device 'cpu', or give a method .*voronoi, ward"
+    profile = voroprune.shrink(docs, keep=0.5).profile
+    for options in {"keep": 0.5}, {"keep": 0.5, "method": "refit"}, {"profile": profile}:
+        unread = iter(docs)
+        with pytest.raises(InputError, match=message):
+            voroprune.shrink(unread, device="cuda", **options)
+        assert next(unread) is docs[0]
+        with pytest.raises(InputError, match=message):
+            Pooling(device="cuda", **options)
+
+    voroprune.write(docs, "docs.npz")
+    profile.save("docs.profile")
+    for options in "--keep 0.5", "--keep 0.5 --dry-run", "--profile docs.profile":
+        status, _, error = command(*f"shrink docs.npz small.npz {options} --device cuda".split())
+        assert status != 0
+        assert re.search(message, error)
+    assert not list(Path().glob("*small*"))
+
+
 def test_what_has_no_gpu_path_is_refused(docs, torch):
+    plugin = Pooling(0.5, method="ward", device="cuda")
     broken = [torch.ones(2, 4), torch.tensor([[1, 1, 1, 1], [1, torch.nan, 1, 1]])]
     for message, call in {
         "no device 'tpu'": lambda: voroprune.rank(docs, device="tpu"),
         "up to 4,096 vectors": lambda: voroprune.rank([np.ones((4097, 2))], device="cuda"),
         "float64": lambda: voroprune.maxsim(docs, [np.ones((2, 128))], device="cuda"),
-        "document 1 has NaN or infinity in row 1": lambda: Pooling(0.5, device="cuda")(broken),
+        "document 1 has NaN or infinity in row 1": lambda: plugin(broken),
         "width 4 and the queries 128": lambda: voroprune.maxsim(docs, broken[:1], device="cuda"),
         "'norm' has no GPU path": lambda: Pooling(0.5, method="norm", device="cuda"),
     }.items():
@@ -268,7 +292,7 @@ def test_without_a_gpu_or_its_packages_the_error_says_so(docs, monkeypatch, torc
     monkeypatch.setattr("voroprune.gpu.device.IS_INTERPRETED", False)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(InputError, match=r"'cuda' is not available.*use the device 'cpu'"):
-        voroprune.shrink(docs, keep=0.5, device="cuda")
+        voroprune.shrink(docs, keep=0.5, method="ward", device="cuda")
     monkeypatch.delitem(sys.modules, "voroprune.gpu.device")
     monkeypatch.setitem(sys.modules, "triton", None)
     with pytest.raises(InputError, match=r"pip install 'torch.*' 'triton"):
@@ -349,7 +373,7 @@ def test_no_kernel_races_or_strays(monkeypatch, rng, card):
     watch(InterpreterBuilder, "create_masked_store", lambda p, _, m, *__: touch("store", p, m))
     docs = random_docs(rng, (16, 5), width=5)
     voroprune.rank(docs, probes=150, device="cuda")
-    voroprune.shrink(docs, keep=0.3, device="cuda")
+    voroprune.shrink(docs, keep=0.3, method="ward", protect=1, device="cuda")
     assert barriers
     assert not faults
 
@@ -363,7 +387,6 @@ def test_every_kernel_compiles_for_an_h100(tmp_path):
         "_products": ["tf32"],
         "_nearest": ["tf32"],
         "_cell_sums": ["tf32"],
-        "_entry_merits": ["s8"],
         "_remove_all": [],
         "_nearest_neighbour_chain": [],
     }

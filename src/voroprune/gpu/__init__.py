@@ -10,8 +10,8 @@ if TYPE_CHECKING:
 
 DEVICES = ("cpu", "cuda")
 _METHODS = {
-    "refit": "refit.GpuRefit",
     "voronoi": "voronoi.GpuVoronoi",
+    "ward": "ward.GpuWard",
     "voronoi-static": "voronoi.GpuStatic",
 }
 
@@ -33,8 +33,8 @@ def is_gpu(device: str) -> bool:
 def gpu_method(name: str) -> "type[Method]":
     if name not in _METHODS:
         raise InputError(
-            f"the method {name!r} has no GPU path; use the device 'cpu', or choose from "
-            f"{', '.join(_METHODS)}"
+            f"the method {name!r} has no GPU path; use the device 'cpu', or give a method that "
+            f"has one ({', '.join(_METHODS)}) or a profile made with it"
         )
     module, _, attribute = _METHODS[name].partition(".")
     return getattr(import_module(f"voroprune.gpu.{module}"), attribute)

@@ -15,7 +15,7 @@ _DEPTH = constexpr(32)
 
 
 @triton.jit
-def tile(
+def _tile(
     left: tensor, rows: tensor, row_stop: tensor,
     right: tensor, columns: tensor, column_stop: tensor,
     WIDTH: constexpr,
@@ -29,10 +29,7 @@ def tile(
         k = first + tl.arange(0, _DEPTH)
         a = tl.load(left + k[None, :], is_row & (k < WIDTH)[None, :], 0)
         b = tl.load(right + k[:, None], is_column & (k < WIDTH)[:, None], 0)
-        if a.dtype == tl.int8:
-            total += tl.dot(a, b, out_dtype=tl.int32).to(tl.float32)
-        else:
-            total = tl.dot(a, b, total, input_precision="tf32x3")
+        total = tl.dot(a, b, total, input_precision="tf32x3")
     return total
 
 
@@ -77,7 +74,7 @@ def _products(
     if top < row_stop:
         for first in range(0, column_stop, COLUMNS):
             columns = first + tl.arange(0, COLUMNS)
-            values = tile(left, rows, row_stop, right, columns, column_stop, WIDTH)
+            values = _tile(left, rows, row_stop, right, columns, column_stop, WIDTH)
             is_inside = (rows < row_stop)[:, None] & (columns < stride)[None, :]
             if out.dtype.element_ty == tl.int32:
                 keys = flipped(values.to(tl.int32, bitcast=True))
@@ -113,7 +110,7 @@ def _nearest(
     best, winner = tl.full((ROWS,), -float("inf"), tl.float32), tl.full((ROWS,), 0, tl.int32)
     for first in range(0, count, COLUMNS):
         columns = first + tl.arange(0, COLUMNS)
-        values = tile(probes, rows, height, vectors, columns, count, WIDTH)
+        values = _tile(probes, rows, height, vectors, columns, count, WIDTH)
         values = tl.where((columns < count)[None, :], values, -float("inf"))
         score, column = tl.max(values, 1, return_indices=True)
         winner = tl.where(score > best, first + column, winner)
