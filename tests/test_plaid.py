@@ -99,11 +99,16 @@ def test_vectors_that_refit_leaves_alone_keep_their_bytes(tmp_path, index):
 
 
 def test_new_buckets_fit_merged_vectors_better(tmp_path, index):
-    wanted = voroprune.shrink(index, keep=0.125).vectors
+    wanted = voroprune.shrink(index, keep=0.125, norms="unit").vectors
 
     def likeness(name, **options):
         return (
-            (voroprune.shrink(index, tmp_path / name, keep=0.125, **options).vectors * wanted)
+            (
+                voroprune.shrink(
+                    index, tmp_path / name, keep=0.125, norms="unit", **options
+                ).vectors
+                * wanted
+            )
             .sum(1)
             .mean()
         )

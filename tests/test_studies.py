@@ -124,7 +124,7 @@ def test_quality_budgets_say_what_they_lack(sample):
         ),
         ({"min_ndcg": 0.9, "queries": queries}, "give qrels"),
         ({"min_ndcg": 0.9, "queries": queries, "qrels": mostly_zero}, "queries that find a relev"),
-        ({"keep": 0.5, "queries": queries}, "use evaluate"),
+        ({"keep": 0.5, "qrels": qrels}, "go with queries"),
         ({"keep": 0.5, "min_overlap": 0.9}, "two budgets"),
     ):
         with pytest.raises(InputError, match=message):
@@ -157,7 +157,8 @@ def test_the_report_gives_the_tail_of_the_error(sample):
 
 def test_no_document_exceeds_its_cap(sample, method):
     docs = sample[0][:60]
-    free = voroprune.shrink(docs, keep=0.4, method=method)
+    norms = "unit" if method == "refit" else None  # which is what a bound on errors implies
+    free = voroprune.shrink(docs, keep=0.4, method=method, norms=norms)
     cap = float(np.quantile(own_errors(docs, free, 4000).mean(1), 0.8))
     small = voroprune.shrink(docs, keep=0.4, max_doc_error=cap, method=method)
     assert own_errors(docs, small).mean(1).max() <= cap

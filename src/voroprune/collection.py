@@ -12,6 +12,9 @@ from voroprune.ragged import Ragged, spans
 BATCH_VALUES = 1 << 20
 """Numbers in a batch of vectors: 8,192 rows at width 128."""
 
+NARROW_CONE = 0.7
+"""From this length of their mean, unit vectors have more in common than sets them apart."""
+
 UNIT_TOLERANCE = 0.01
 MAX_WIDTH = 1 << 14
 

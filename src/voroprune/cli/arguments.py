@@ -59,7 +59,7 @@ def _shrink(command: argparse.ArgumentParser) -> None:
     add("--min-per-doc", type=int, metavar="N", help="keep at least N in a document (default 1)")
     add("--max-per-doc", type=int, metavar="N", help="keep at most N in a document")
     add("--max-doc-error", type=float, metavar="E", help="hold each document's Mean Error within E")
-    _questions(command.add_argument_group("queries, for --min-overlap and --min-ndcg"))
+    _questions(command.add_argument_group("queries, which inform refit and measure the result"))
     method = command.add_argument_group("method")
     _method_options(method)
     method.add_argument("--ranking", metavar="FILE", help="voronoi: a saved ranking of SOURCE")
@@ -234,7 +234,7 @@ def _threads(command: Any) -> None:
 
 
 def _device(command: Any) -> None:
-    command.add_argument("--device", choices=DEVICES, help="default: cpu")
+    command.add_argument("--device", choices=DEVICES, help="default: cpu; cuda does not run refit")
 
 
 def _share(text: str) -> float:

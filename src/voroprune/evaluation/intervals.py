@@ -20,6 +20,15 @@ class Estimate(NamedTuple):
         return f"{self.value:.0%} ({self.low:.0%} to {self.high:.0%})"
 
 
+class Unknown(Estimate):
+    """A guess that is too unsure to go by. Only its range is shown."""
+
+    __slots__ = ()
+
+    def roughly(self) -> str:
+        return f"cannot tell ({self.low:.0%} to {self.high:.0%})"
+
+
 def resampled_means(values: np.ndarray) -> np.ndarray:
     """For (queries,) values: the mean, then its value on each resample of the queries.
 

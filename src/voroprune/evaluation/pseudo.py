@@ -1,12 +1,14 @@
 """Top-10 overlap without queries, from pseudo-queries that are made of a sample's own tokens.
 
-Each is a few tokens of one document, which is then held out of that query's ranking. Real queries
-differ in style, and methods differ in which style they serve, so the answer comes with a range.
+Each is a few tokens of one document, just as they are, and that document is held out of the query's
+ranking. Real queries differ in style, and the more is lost the more that matters. So the answer
+comes with a range, and past a point it is that range alone.
 """
 
 import numpy as np
 
-from voroprune.evaluation.intervals import Estimate
+from voroprune.collection import NARROW_CONE
+from voroprune.evaluation.intervals import Estimate, Unknown
 from voroprune.evaluation.measures import FEWEST_DOCUMENTS, top_overlap
 from voroprune.kernels.maxsim import PairScorer, Scorer
 from voroprune.kernels.rows import directions, widened
@@ -14,9 +16,13 @@ from voroprune.parallel import Workers
 from voroprune.ragged import Ragged, spans
 
 _KEYWORDS, _TITLES = 128, 64  # queries of each style
-_TOKENS = 8
+_TOKENS = 16
 _TITLE_TOKENS = 24
 _COMPETITORS = 100
+
+# How far the truth may lie from the guess, as a share of the loss, and the least overlap that is
+# told. In a narrow cone, a query's padding can decide its ranking, and documents do not show that.
+_DOUBT, _DOUBT_IN_CONE = (0.3, 0.6), (1.5, 0.92)
 
 
 class OverlapGauge:
@@ -28,7 +34,9 @@ class OverlapGauge:
             return
         sample = Ragged(sample.values, sample.lengths)
         sources = np.concatenate([np.arange(_KEYWORDS), np.arange(_TITLES)]) % len(sample)
-        queries, lengths = _pseudo_queries(sample, sources), np.full(len(sources), _TOKENS)
+        mean = directions(widened(sample.values[:: 1 + len(sample.values) // 16384])).mean(axis=0)
+        self._doubt = _DOUBT if np.linalg.norm(mean) < NARROW_CONE else _DOUBT_IN_CONE
+        queries, lengths = _pseudo_queries(sample, sources, mean), np.full(len(sources), _TOKENS)
         dtype = np.result_type(sample.values, np.float32)
         scorer, pieces = Scorer(queries, lengths, dtype), spans(sample.lengths, 1024)
         parts = pool.map(lambda span: scorer(sample[span].values, sample.lengths[span]), pieces)
@@ -52,18 +60,18 @@ class OverlapGauge:
         tops = np.array(list(pool.map(top, range(len(rivals)))))
         overlaps = top_overlap(rivals[:, : self._depth], tops)
         styles = float(overlaps[:_KEYWORDS].mean()), float(overlaps[_KEYWORDS:].mean())
-        margin = 0.02 * (min(styles) < 1) + 0.25 * (1 - styles[0])  # docs/paper.md checks this
-        return Estimate(styles[0], max(0, min(styles) - margin), min(1, max(styles) + margin))
+        (share, least_told), value = self._doubt, float(overlaps.mean())
+        margin = 0.02 * (value < 1) + share * (1 - min(styles))
+        kind = Estimate if value >= least_told else Unknown
+        return kind(value, max(0, min(styles) - margin), min(1, max(styles) + margin))
 
 
-def _pseudo_queries(sample: Ragged, sources: np.ndarray) -> np.ndarray:
+def _pseudo_queries(sample: Ragged, sources: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """Keywords are the tokens least like the corpus mean, and a title is the first ones."""
-    rng = np.random.default_rng(0)
-    mean = directions(widened(sample.values[:: 1 + len(sample.values) // 16384])).mean(axis=0)
-    queries = []
+    rng, queries = np.random.default_rng(0), []
     for number, source in enumerate(sources.tolist()):
         tokens = directions(widened(sample[source]))
-        keywords = np.argsort(tokens @ mean)[: max(_TOKENS, len(tokens) // 4)]
+        keywords = np.argsort(tokens @ mean)[: max(_TOKENS // 2, len(tokens) // 4)]
         choices = keywords if number < _KEYWORDS else np.arange(min(len(tokens), _TITLE_TOKENS))
-        queries.append(directions(tokens[rng.choice(choices, _TOKENS)] - mean))
+        queries.append(tokens[rng.choice(choices, _TOKENS)])
     return np.concatenate(queries)

@@ -19,7 +19,7 @@ class VoroprunePooler(BaseTokenPooler):
 
     :param keep: the share of each page's vectors; `max_per_doc` is a number instead.
     :param profile: of a `shrink` on a sample of the corpus, which gives better results than either.
-    :param device: `cuda` shrinks the tensors on their GPU.
+    :param device: `cuda` shrinks the tensors on their GPU, with the method `ward` or `voronoi`.
     """
 
     def __init__(

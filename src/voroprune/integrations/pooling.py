@@ -86,7 +86,7 @@ class Pooling:
             kind = method_named(str(self._settings.method))
             with workers(1) as pool:
                 method = kind(self._settings, kind.learn(self._settings, corpus, pool), corpus)
-                learned = method.calibrated([], pool).learned
+                learned = method.calibrated([], pool, lambda _: corpus.sample).learned
             self._profiles[key] = Profile(self._settings, self._budget, Cut(), width, learned)
         return self._profiles[key]
 

@@ -19,7 +19,8 @@ class VoroprunePooling(BaseTokenPooling):
 
     :param keep: the share of each document's vectors; `max_per_doc` is a number instead.
     :param profile: of a `shrink` on a sample of the corpus, which gives better results than either.
-    :param device: `cuda` shrinks the tensors on their GPU. It is not saved with the model.
+    :param device: `cuda` shrinks the tensors on their GPU, with the method `ward` or `voronoi`.
+        It is not saved with the model.
     """
 
     config_keys: ClassVar[list[str]] = [

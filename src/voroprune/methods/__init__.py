@@ -15,6 +15,7 @@ METHODS = {
     "voronoi": "voronoi.Voronoi",
     "ward": "ward.Ward",
     "voronoi-static": "voronoi.Static",
+    "voronoi-corpus": "voronoi.CorpusProbed",
     "voronoi-beam": "beam.Beam",
     "first-k": "heuristics.FirstK",
     "random": "heuristics.Random",

@@ -1,7 +1,7 @@
 """What every method is: learn from a sample, rank one document, reduce one document."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
@@ -44,6 +44,8 @@ class Corpus(NamedTuple):
     :param is_unit: whether every vector has length 1.
     :param metric: how the store that gets the result scores, if that is known.
     :param frequencies: for a method that needs token ids: each id, and how many documents have it.
+    :param queries: the vectors of the user's queries that a method may learn from.
+    :param keeps_scale: the budget bounds errors in scores, so they must not all be divided.
     """
 
     sample: Ragged
@@ -52,6 +54,8 @@ class Corpus(NamedTuple):
     metric: str | None = None
     frequencies: np.ndarray = np.empty((2, 0), np.int64)
     vocabulary: Mapping[int, str] | None = None
+    queries: np.ndarray | None = None
+    keeps_scale: bool = False
 
     def norms(self, settings: Settings) -> str:
         """Unit vectors stay so if their store is unknown, since it may normalise them."""
@@ -97,6 +101,10 @@ class Example(NamedTuple):
     kept: int
 
 
+Storing = Callable[[list[Reduction]], Ragged]
+"""Turns a reduction of each example into the vectors that the target would give back."""
+
+
 class Method(ABC):
     """Documents arrive without padding and not empty, as float32 or float64, from many threads.
 
@@ -113,6 +121,9 @@ class Method(ABC):
     """With no budget, removals that cost less than this are made."""
 
     merges: ClassVar[bool] = False
+
+    takes_queries: ClassVar[bool] = False
+    """Whether `learn` makes use of `Corpus.queries`."""
 
     def __init__(
         self, settings: Settings, learned: Mapping[str, np.ndarray], corpus: Corpus
@@ -146,14 +157,16 @@ class Method(ABC):
         slowness = 1 + (len(probes) if isinstance(probes, np.ndarray) else probes or 0) // 20_000
         return min(1 + _PIECE_ROWS // slowness, fair_share)
 
-    def calibrated(self, examples: Sequence[Example], pool: Workers) -> Self:
+    def calibrated(self, examples: Sequence[Example], pool: Workers, stored: Storing) -> Self:
         """A copy that has learned what `calibrate` finds."""
-        method, found = copy(self), self.calibrate(examples, pool)
+        method, found = copy(self), self.calibrate(examples, pool, stored)
         method.learned = self.learned | {name: np.array(value) for name, value in found.items()}
         method.calibration = tuple(map(float, found.values()))
         return method
 
-    def calibrate(self, examples: Sequence[Example], pool: Workers) -> dict[str, float]:
+    def calibrate(
+        self, examples: Sequence[Example], pool: Workers, stored: Storing
+    ) -> dict[str, float]:
         """What depends on the budget. `reduce` finds it in `learned`."""
         return {}
 
@@ -164,7 +177,7 @@ class Method(ABC):
         """What becomes of rows that are not reduced: protected ones, or a whole short document."""
         return rows
 
-    def notes(self, examples: Sequence[Example]) -> list[str]:
+    def notes(self) -> list[str]:
         """What the report should tell the user about this run."""
         return []
 

@@ -26,16 +26,20 @@ def merge_plan(
     return Plan(*_completed(gone, heirs, costs, costs.argsort(kind="stable"), protect, len(rows)))
 
 
-def merged(rows: np.ndarray, plan: Plan, count: int, protect: int) -> tuple[np.ndarray, ...]:
+def merged(
+    rows: np.ndarray, plan: Plan, count: int, protect: int, lift: float = 1.0
+) -> tuple[np.ndarray, ...]:
     """The plan's `count` cells: their central rows, rising; their means; and each row's cell.
 
     A mean has the average length of its members, as a plain one would lower every score.
+
+    :param lift: how far a mean is brought from its plain length to that one.
     """
     if count <= protect:
         cells = np.argmax(rows @ rows[:count].T, axis=1)
         cells[:count] = np.arange(count)
         return np.arange(count), rows[:count].copy(), cells
-    return _cells(rows, plan.order, plan.heirs, count)
+    return _cells(rows, plan.order, plan.heirs, count, lift)
 
 
 def _merges(rows: np.ndarray, distances: Callable[[np.ndarray], np.ndarray]) -> Merges:
@@ -121,7 +125,7 @@ def _nearest_neighbour_chain(distances: np.ndarray) -> Merges:
 
 @kernel
 def _cells(
-    rows: np.ndarray, order: np.ndarray, heirs: np.ndarray, count: int
+    rows: np.ndarray, order: np.ndarray, heirs: np.ndarray, count: int, lift: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     length, width = rows.shape
     cells = np.empty(length, np.int64)
@@ -149,7 +153,8 @@ def _cells(
         norm = np.sqrt(dot(sums[cell], sums[cell]))
         has_direction = norm > 1e-3 * total_lengths[cell]  # opposite members cancel
         source = sums[cell] if has_direction else rows[i]
-        factor = total_lengths[cell] / sizes[cell] / norm if has_direction else 1.0
+        stretch = 1 + lift * (total_lengths[cell] / norm - 1)
+        factor = stretch / sizes[cell] if has_direction else 1.0
         for k in range(width):
             means[place, k] = source[k] * factor
         ordered[place], places[cell] = i, place

@@ -34,7 +34,7 @@ class Ward(Method):
         return is_array(learned["is_unit"], (), np.bool_)
 
     def rank(self, document: np.ndarray, *token_data: np.ndarray) -> Plan:
-        return merge_plan(directions(document), self.settings.protect, _distances)
+        return ward_plan(document, self.settings.protect)
 
     def reduce(self, document: np.ndarray, plan: Plan, count: int) -> Reduction:
         is_unit = self.learned["is_unit"]
@@ -44,6 +44,10 @@ class Ward(Method):
 
     def carried(self, rows: np.ndarray) -> np.ndarray:
         return at_unit_length(rows) if self.learned["is_unit"] else rows
+
+
+def ward_plan(document: np.ndarray, protect: int) -> Plan:
+    return merge_plan(directions(document), protect, _distances)
 
 
 def _distances(rows: np.ndarray) -> np.ndarray:

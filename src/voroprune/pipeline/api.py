@@ -20,6 +20,7 @@ from voroprune.pipeline.engine import started
 from voroprune.pipeline.goals.quality import GOALS, require_queries
 from voroprune.pipeline.job import Job
 from voroprune.pipeline.profile import Profile
+from voroprune.pipeline.queries import divided
 from voroprune.pipeline.ranking import Ranking
 from voroprune.pipeline.result import Shrunk
 from voroprune.pipeline.run import Run
@@ -93,9 +94,11 @@ def shrink(
     :param profile: repeat an earlier run's method, settings and cut.
     :param max_doc_error: a bound on each document's own Mean Error.
     :param protect: leading tokens of each document that stay as they are.
-    :param queries: as in `evaluate`, like `qrels` and `model`.
+    :param queries: some inform `refit`, and the others measure the result. They are given as in
+        `evaluate`, like `qrels` and `model`.
     :param method: `refit` (the default), `voronoi`, `ward`, or one of the paper's baselines.
-    :param norms: the lengths of merged vectors: `unit`, `free` or `folded`.
+    :param norms: the lengths of merged vectors: `unit`, `free` or `folded`. By default,
+        unit vectors stay so, and are folded as far as measures best.
     :param effort: for `refit`: `fast`, `normal` (the default) or `high`.
     :param probes: for `voronoi`, a count or an (n, d) array; for `refit`, a log of query vectors.
     :param relu: for `voronoi`, count a negative score as 0.
@@ -106,7 +109,7 @@ def shrink(
     :param mask: for each document, true or 1 where a row is a token.
     :param ids: those of a list's documents; for a path, what `qrels` calls its documents.
     :param overwrite: replace `target` and `save_profile` if they exist.
-    :param device: `cpu`, or `cuda` for `refit`, `voronoi` and `voronoi-static`.
+    :param device: `cpu`, or `cuda` for `voronoi`, `ward` and `voronoi-static`.
     :param engine: `local`, or `ray`, which joins the cluster at `address` or else starts one.
     :param work_dir: where checkpoints go. The default is beside the target.
     """
@@ -132,14 +135,14 @@ def shrink(
         ranking,
         profile,
     )
-    method_named(str(settings.method), device)  # before anything is read or started
+    kind = method_named(str(settings.method), device)  # before anything is read or started
     _require_storable(settings, profile, output)
     seeks_quality = not profile and any(goal in GOALS for goal in budget.goals)
     if seeks_quality and queries is None:
         raise InputError(f"{budget.goals[0]} is measured on queries; give some")
-    if not seeks_quality and not (queries is qrels is model is None):
-        raise InputError("queries serve min_overlap and min_ndcg only; afterwards, use evaluate")
-    if store and ids is not None and not seeks_quality:
+    if queries is None and not (qrels is model is None):
+        raise InputError("qrels and model go with queries; give those too")
+    if store and ids is not None and queries is None:
         raise InputError("a stored collection keeps its own ids; drop ids, which serves qrels only")
     names: Any = ids if store else None
     own_ids: Any = None if store else ids
@@ -147,10 +150,13 @@ def shrink(
 
     given = output.reading(store) if output and store else store or docs
     with opened(given, mask=mask, ids=own_ids) as source:
-        questions = None
+        questions = informing = None
         if queries is not None:
             questions = Questions.read(queries, qrels, source, model, names)
-            require_queries(budget, questions)
+            if seeks_quality:
+                require_queries(budget, questions)
+            goal, can_learn = budget if seeks_quality else None, kind.takes_queries and not profile
+            questions, informing = divided(questions, goal, can_learn)
         place = () if dry_run else (engine, address, work_dir, device)
         with started(source, None if dry_run else output, threads, *place) as running:
             start = partial(
@@ -162,6 +168,8 @@ def shrink(
                 metric=(output and output.metric) or (store and store.metric) or None,
                 vocabulary=vocabulary,
                 device=device,
+                queries=informing,
+                keeps_scale=not (budget.max_error is budget.max_doc_error is None),
             )
             if dry_run:
                 from voroprune.pipeline.forecast import forecast

@@ -3,20 +3,20 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from voroprune.budget import Budget, share_of
 from voroprune.collection import Collection
 from voroprune.errors import InputError
-from voroprune.evaluation.contest import Contest, depth_for
+from voroprune.evaluation.contest import Contest, Scored, depth_for
+from voroprune.evaluation.measures import FEWEST_DOCUMENTS, Evaluation
 from voroprune.evaluation.questions import Questions
 from voroprune.paths import PathLike
 from voroprune.pipeline.figures import Gauges
 from voroprune.pipeline.goals import Choice, Trials
 from voroprune.pipeline.goals.error import within_error
-from voroprune.pipeline.goals.quality import meeting_quality, require_telling
+from voroprune.pipeline.goals.quality import GOALS, meeting_quality, require_telling
 from voroprune.pipeline.goals.size import within_size
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.ranking import Ranking
@@ -45,6 +45,8 @@ class Job:
         self._gauges = Gauges(run.survey, run.method.settings, run.engine.pool.threads)
         self._sample: dict[int, np.ndarray] = {}
         self._lengths: list[np.ndarray] = []
+        self._scores: list[Scored] = []
+        self._seeks_quality = not self.profile and any(goal in GOALS for goal in self.budget.goals)
 
     def done(self, save_profile: PathLike | None = None) -> Shrunk:
         run, budget, total = self.run, self.budget, int(self.run.survey.lengths.sum())
@@ -58,7 +60,7 @@ class Job:
             choice = self._choice(trials, contest, allowed)
             self._require_space(int(choice.reducer.counts.sum()))
             try:
-                content = self._written(choice, most_bytes)
+                content = self._written(choice, contest, most_bytes)
                 break
             except TooLargeError as error:  # the sample was not typical
                 allowed -= 1.5 * (error.size - most_bytes) + most_bytes / 500
@@ -72,15 +74,21 @@ class Job:
         )
         if save_profile is not None:
             profile.save(save_profile, overwrite=self.overwrite)
-        return Shrunk(content, self._report(choice, remarks), profile)
+        return Shrunk(content, self._report(choice, contest, remarks), profile)
 
     def _contest(self) -> tuple[Contest | None, list[str]]:
+        informing = len(self.run.queries or ())
+        notes = [f"{informing:,} of the queries informed the fit."] if informing else []
         if self.questions is None:
+            return None, notes + ["Ten or more would measure the result too."] * bool(informing)
+        if not self.run.survey.lengths.any() and not self._seeks_quality:
             return None, []
         source, depth = self.run.source, depth_for(len(self.questions.queries))
         full = self.questions.search(source, depth, self.run.engine.pool.threads)
-        notes, contest = self.questions.unmatched(full, source), Contest(self.questions, full)
-        require_telling(self.budget, contest)
+        notes += self.questions.unmatched(full, source)
+        contest = Contest(self.questions, full)
+        if self._seeks_quality:
+            require_telling(self.budget, contest)
         return contest, notes
 
     def _choice(self, trials: Trials, contest: Contest | None, size: float) -> Choice:
@@ -90,22 +98,28 @@ class Job:
             return within_error(self.budget.max_error, trials, self._gauges)
         if self.budget.size is not None and self.target:
             return within_size(size, trials, self.target)
-        return meeting_quality(trials, contest) if contest else trials.direct()
+        if contest and self._seeks_quality:
+            return meeting_quality(trials, contest)
+        return trials.direct()
 
-    def _written(self, choice: Choice, most_bytes: float) -> Collection | Target:
+    def _written(
+        self, choice: Choice, contest: Contest | None, most_bytes: float
+    ) -> Collection | Target:
         if self.target is None:
-            return Collection.concatenate(self._batches(choice))
+            return Collection.concatenate(self._batches(choice, contest))
         self.target.form = choice.reducer.form
-        self.target.write(self._batches(choice), self.overwrite, most_bytes)
+        self.target.write(self._batches(choice, contest), self.overwrite, most_bytes)
         return self.target
 
-    def _batches(self, choice: Choice) -> Iterator[Collection]:
+    def _batches(self, choice: Choice, contest: Contest | None) -> Iterator[Collection]:
         """Notes on the way what the report will need."""
-        sampled, first, self._lengths = np.sort(self.run.survey.sampled), 0, []
+        sampled, first, self._lengths, self._scores = np.sort(self.run.survey.sampled), 0, [], []
         for shard in self.run.reduced(choice.reducer):
             for number in among(sampled, first, first + len(shard)).tolist():
                 self._sample[number] = shard[number - first].copy()
             self._lengths.append(shard.lengths)
+            if contest:
+                self._scores.append(contest.scored(shard, first + np.arange(len(shard))))
             first += len(shard)
             yield from shard.batches()
 
@@ -114,13 +128,17 @@ class Job:
         plan_bytes = int(seen.lengths.sum()) * run.plan_bytes
         run.engine.require_space(self.target, plan_bytes, vectors * seen.row_bytes(run.form))
 
-    def _report(self, choice: Choice, remarks: list[str]) -> Report:
+    def _measured(self, contest: Contest | None) -> Evaluation | None:
+        if contest is None or np.count_nonzero(self.run.survey.lengths) < FEWEST_DOCUMENTS:
+            return None
+        return contest.evaluation(contest.hits(self._scores, np.concatenate(self._lengths)))
+
+    def _report(self, choice: Choice, contest: Contest | None, remarks: list[str]) -> Report:
         run, reducer, sample = self.run, choice.reducer, self.run.survey.sample
         store = run.source if isinstance(run.source, Store) else None
         before, after = int(run.survey.lengths.sum()), int(np.concatenate(self._lengths).sum())
         documents = [self._sample[number] for number in run.survey.sampled.tolist()]
         lengths = np.array([len(document) for document in documents], np.int64)
-        advise = partial(reducer.method.notes, run.examples(reducer.plans, reducer.counts))
         report = Report(
             method=str(run.method.settings.method),
             documents=len(reducer.counts),
@@ -132,8 +150,9 @@ class Job:
             disk_bytes_before=store.disk_bytes() if store else None,
             disk_bytes_after=self.target.disk_bytes() if self.target else None,
             budget_met=choice.is_met,
+            measured=self._measured(contest),
             remarks=[*choice.remarks, *remarks, *(store.remarks if store else ())],
-            _advise=advise if after < before else list,
+            _advice=reducer.method.notes() if after < before else [],
             _gauges=self._gauges,
             _shrunk=Ragged(np.concatenate(documents or [sample.vectors]), lengths),
         )

@@ -12,7 +12,7 @@ from voroprune.paths import PathLike
 from voroprune.pipeline.settings import from_record, to_record
 from voroprune.stores.versioned import open_versioned, save_versioned
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +46,10 @@ class Profile:
             width = int(header["width"])
             if cut.cost != cut.cost or not 0 <= cut.digest < 1 << 64 or not 0 <= cut.ties < 1 << 32:
                 raise InputError("the profile's cut is damaged; make it again")
+            if header["version"] < 3 and settings.method == "refit":
+                from voroprune.methods.refit.migration import migrated
+
+                arrays = migrated(arrays)
             if not kind.is_sound(settings, arrays, width):
                 raise InputError("the profile's arrays are damaged; make it again")
             return Profile(settings, budget, cut, width, arrays)

@@ -74,18 +74,7 @@ class Reducer:
         return {"lengths": high}
 
     def unstored(self, piece: Piece, counts: np.ndarray) -> Collection:
-        reductions = self._reductions(piece, counts)
-        rows = Ragged.of([reduction.rows for reduction in reductions], np.int64)
-        shifts = np.repeat(piece.tokens.offsets[:-1], rows.lengths)
-        small = piece.tokens.with_rows(rows.values + shifts, rows.lengths)
-        if self.method.merges:
-            vectors = [r.vectors for r in reductions if r.vectors is not None]
-            small.vectors[:] = _in_type(
-                np.concatenate([small.vectors[:0], *vectors]), small.vectors
-            )
-            members = [r.members for r in reductions if r.members is not None]
-            small.members = _by_position(Ragged.of(members, np.int16).values, piece)
-        return small
+        return assembled(piece, self._reductions(piece, counts), self.method.merges)
 
     def _stored(self, piece: Piece, counts: np.ndarray) -> Collection:
         return self.form.stored(self.unstored(piece, counts), piece.tokens)
@@ -114,6 +103,19 @@ class Reducer:
                 self.memo.add(key, reduction)
             found[place] = reduction
         return [reduction for reduction in found if reduction is not None]
+
+
+def assembled(piece: Piece, reductions: list[Reduction], merges: bool) -> Collection:
+    """A piece's reductions as one collection, with the token data of the rows that stay."""
+    rows = Ragged.of([reduction.rows for reduction in reductions], np.int64)
+    shifts = np.repeat(piece.tokens.offsets[:-1], rows.lengths)
+    small = piece.tokens.with_rows(rows.values + shifts, rows.lengths)
+    if merges:
+        vectors = [r.vectors for r in reductions if r.vectors is not None]
+        small.vectors[:] = _in_type(np.concatenate([small.vectors[:0], *vectors]), small.vectors)
+        members = [r.members for r in reductions if r.members is not None]
+        small.members = _by_position(Ragged.of(members, np.int16).values, piece)
+    return small
 
 
 def _size(reduction: Reduction) -> int:

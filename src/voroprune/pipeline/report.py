@@ -1,6 +1,5 @@
 """What a run saved, and what that cost."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from voroprune.display import Shown
-from voroprune.evaluation.intervals import Estimate
+from voroprune.evaluation.intervals import Estimate, Unknown
 from voroprune.evaluation.mean_error import Errors, Tail
+from voroprune.evaluation.measures import NDCG, Evaluation
 from voroprune.pipeline.figures import Gauges
 from voroprune.ragged import Ragged
 from voroprune.sizes import readable_size
@@ -24,6 +24,7 @@ class Report(Shown):
     :param bytes_before: the size of the vectors alone, without padding; likewise `bytes_after`.
     :param disk_bytes_before: the size of the source's files, if it has any, without caches.
     :param budget_met: false if floors or caps stood in the budget's way; `notes` then says how.
+    :param measured: search quality on those of the given queries that did not inform the fit.
     """
 
     method: str
@@ -35,8 +36,9 @@ class Report(Shown):
     disk_bytes_before: int | None
     disk_bytes_after: int | None
     budget_met: bool
+    measured: Evaluation | None
     remarks: list[str]
-    _advise: Callable[[], list[str]] = field(compare=False)
+    _advice: list[str] = field(compare=False)
     _gauges: Gauges = field(compare=False)
     _shrunk: Ragged = field(compare=False)
 
@@ -73,16 +75,23 @@ class Report(Shown):
         """Top-10 overlap on pseudo-queries, with its likely range; None for too few documents."""
         return self._gauges.overlap(self._shrunk)
 
-    @cached_property
+    @property
+    def can_tell(self) -> bool:
+        """False if only the range of `estimated_overlap` means anything, or there is none."""
+        guess = self.estimated_overlap
+        return guess is not None and not isinstance(guess, Unknown)
+
+    @property
     def notes(self) -> list[str]:
-        """The remarks, then the method's advice, which may take a moment to work out."""
-        return [*self.remarks, *self._advise()]
+        """The remarks, then the method's advice."""
+        return [*self.remarks, *self._advice]
 
     def to_dict(self) -> dict[str, Any]:
         stated = {name: getattr(self, name) for name in self.__annotations__ if name[0] != "_"}
         del stated["remarks"]
         return stated | {
             "kept": self.kept,
+            "measured": self.measured and self.measured.to_dict(),
             "mean_error": self.mean_error,
             "error_by_document": self.error_by_document._asdict(),
             "error_by_probe": self.error_by_probe._asdict(),
@@ -90,25 +99,36 @@ class Report(Shown):
                 {"id": id_, "mean_error": error} for id_, error in self.hurt_most.items()
             ],
             "estimated_overlap": self.estimated_overlap and self.estimated_overlap._asdict(),
+            "can_tell": self.can_tell,
             "notes": self.notes,
         }
 
     def facts(self) -> dict[str, str]:
         tails = {"document": self.error_by_document, "probe": self.error_by_probe}
-        overlap = self.estimated_overlap
         return {
             "Method": self.method,
             "Documents": f"{self.documents:,}",
             "Vectors": f"{self.vectors_before:,} -> {self.vectors_after:,} ({self.kept:.1%} kept)",
             "Vector bytes": _sizes(self.bytes_before, self.bytes_after),
             "On disk": _sizes(self.disk_bytes_before, self.disk_bytes_after),
-            "Top-10 overlap": f"{overlap.roughly()}, estimated without queries" if overlap else "",
+            **self._quality(),
             "Mean Error": f"{self.mean_error:.4g}",
             **{
                 f"  by {unit}": f"99th percentile {tail.p99:.3g}, maximum {tail.max:.3g}"
                 for unit, tail in tails.items()
             },
             "  hurt most": ", ".join(map(repr, list(self.hurt_most)[:3])),
+        }
+
+    def _quality(self) -> dict[str, str]:
+        if (measured := self.measured) is None:
+            guess = self.estimated_overlap
+            how = ", estimated without queries" if self.can_tell else "; give queries to measure it"
+            return {"Top-10 overlap": f"{guess.roughly()}{how}" if guess else ""}
+        method = f"measured on {measured.queries:,} queries that did not inform the fit"
+        return {
+            "Top-10 overlap": f"{measured.overlap.roughly()}, {method}",
+            NDCG: measured.facts().get(NDCG, ""),
         }
 
     @cached_property

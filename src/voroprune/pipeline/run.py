@@ -9,14 +9,14 @@ import numpy as np
 from voroprune.collection import Collection, Source
 from voroprune.errors import InputError
 from voroprune.methods import method_named
-from voroprune.methods.base import Corpus, Example, Settings
+from voroprune.methods.base import Corpus, Example, Reduction, Settings
 from voroprune.paths import PathLike
 from voroprune.pipeline.engine import Engine
 from voroprune.pipeline.pieces import OnPieces, Piece
 from voroprune.pipeline.plans import Plans, plan_types, rank_piece, rank_positions
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.ranking import Ranking
-from voroprune.pipeline.reducer import Memo, Reducer
+from voroprune.pipeline.reducer import Memo, Reducer, assembled
 from voroprune.pipeline.steps import Step, changed
 from voroprune.pipeline.survey import Survey, identity, survey
 from voroprune.ragged import spans
@@ -30,6 +30,7 @@ class Run:
     """:param form: how the result will be stored.
     :param metric: how it will be scored there, if that is known.
     :param outline: an earlier run's survey of this source, for a method that needs no token data.
+    :param queries: those that the method may learn from. See `Corpus`, also for `keeps_scale`.
     """
 
     def __init__(
@@ -43,6 +44,8 @@ class Run:
         vocabulary: PathLike | None = None,
         outline: Survey | None = None,
         device: str = "cpu",
+        queries: Collection | None = None,
+        keeps_scale: bool = False,
     ) -> None:
         self.source, self.engine, self.form = source, engine, form or Form()
         kind = method_named(str(settings.method), device)
@@ -52,7 +55,12 @@ class Run:
         longest = int(seen.lengths.max(initial=0))
         texts = vocabulary_of(seen.sample, vocabulary) if "token_ids" in kind.needs else None
         metric = metric or getattr(source, "metric", None)
-        corpus = Corpus(seen.sample, longest, seen.is_unit, metric, seen.frequencies, texts)
+        self.queries, log = queries, None if queries is None else queries.vectors
+        corpus = Corpus(
+            seen.sample, longest, seen.is_unit, metric, seen.frequencies, texts, log, keeps_scale
+        )
+        if queries is not None:
+            self._require_width(queries.width, "the queries")
         if isinstance(settings.probes, np.ndarray):
             self._require_width(settings.probes.shape[1], "the probes")
         if profile:
@@ -93,7 +101,7 @@ class Run:
         method, piece = self.method, self.example_piece
         if not self._is_calibrated:
             examples = [] if is_copy else self.examples(plans, counts)
-            method = method.calibrated(examples, self.engine.pool)
+            method = method.calibrated(examples, self.engine.pool, self._stored_examples)
         plain = Reducer(method, plans, counts, Form(), is_copy)
         form = self.form.fitted(lambda: plain.unstored(piece, counts[piece.numbers]), piece.tokens)
         return Reducer(method, plans, counts, form, is_copy, memo=memo)
@@ -143,6 +151,11 @@ class Run:
         yield from self.engine.results(step, description)
         if isinstance(source, Store) and source.stamp() != seen.stamp:
             raise changed(source.name)
+
+    def _stored_examples(self, reductions: list[Reduction]) -> Collection:
+        tokens = self.example_piece.tokens
+        small = assembled(self.example_piece, reductions, self.method.merges)
+        return self.form.fitted(lambda: small, tokens).stored(small, tokens)
 
     @property
     def _rank_key(self) -> object:

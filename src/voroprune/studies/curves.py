@@ -9,7 +9,7 @@ import numpy as np
 from voroprune.budget import Budget
 from voroprune.display import Shown, Table, as_csv
 from voroprune.errors import InputError
-from voroprune.evaluation.intervals import Estimate
+from voroprune.evaluation.intervals import Estimate, Unknown
 from voroprune.evaluation.measures import FEWEST_DOCUMENTS, NDCG
 from voroprune.evaluation.qrels import Qrels
 from voroprune.inputs import Documents
@@ -37,6 +37,11 @@ class Point(NamedTuple):
     overlap: Estimate | None
     ndcg: float | None = None
     retained: Estimate | None = None
+
+    @property
+    def can_tell(self) -> bool:
+        """False if only the range of `overlap` means anything, or there is none."""
+        return self.overlap is not None and not isinstance(self.overlap, Unknown)
 
 
 class Fit(NamedTuple):
@@ -110,7 +115,9 @@ class Curve(Shown):
             for name in ("overlap", "retained"):
                 values = row.pop(name) or (None,) * 3
                 row |= dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
-            rows.append(row | {"overlap_is_estimated": not self.queries})
+            rows.append(
+                row | {"overlap_is_estimated": not self.queries, "can_tell": point.can_tell}
+            )
         return rows
 
     def to_csv(self) -> str:

@@ -1,10 +1,7 @@
-"""Refit: merge tokens into cells, then move each cell's vector to where it best restores MaxSim.
-
-The best vectors are longer than the tokens. To store them at length 1, they are fitted inside a
-ball, divided by its radius, and filled up along an axis that the corpus hardly uses.
-"""
+"""Refit: take Ward's cells, then move each cell's vector to where it best restores MaxSim."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,60 +19,63 @@ from voroprune.methods.base import (
     Plan,
     Reduction,
     Settings,
-    at_unit_length,
+    Storing,
     is_array,
 )
-from voroprune.methods.merging import merge_plan, merged
-from voroprune.methods.refit.fit import fit
-from voroprune.methods.refit.geometry import (
-    as_probes,
-    cell_distances,
-    centred,
-    folded,
-    spread,
-    unused_axis,
-)
-from voroprune.methods.refit.pool import Pool, build_pool, pool_size, with_pool_probes
+from voroprune.methods.merging import merged
+from voroprune.methods.refit.check import HeldOut, all_scores, halves, query_error
+from voroprune.methods.refit.fit import fit, level
+from voroprune.methods.refit.geometry import Geometry
+from voroprune.methods.refit.migration import SPREAD, earlier_plan
+from voroprune.methods.refit.norms import AUTO, Norms
+from voroprune.methods.refit.pool import pool_size
+from voroprune.methods.refit.probes import Drawn, Probes
+from voroprune.methods.ward import ward_plan
 from voroprune.parallel import Workers
 
 
 class Effort(NamedTuple):
-    """Pool probes for each token, near the document and anywhere; and rounds of the fit."""
+    """The probes of each kind for each token, and the rounds of the fit."""
 
-    near: int
-    far: int
+    common: float
+    variants: float
+    near: float
     rounds: int
 
 
-_EFFORTS = {"fast": Effort(0, 0, 1), "normal": Effort(5, 3, 4), "high": Effort(20, 12, 8)}
+_EFFORTS = {"fast": Effort(0.5, 2, 0, 1), "normal": Effort(1, 1, 3, 2), "high": Effort(4, 2, 8, 4)}
 
-FULL_EFFORT_CELL = 8  # tokens to a vector; smaller cells need fewer probes
-_LEAST_RADIUS = 1.02  # below this, filling up a vector adds more noise than the ball takes away
+_USUAL_CELL = 8  # tokens to a vector; smaller cells need fewer probes
+_FEWEST_DOCUMENTS = 8  # the mean of fewer is their subject, and not the model's
+
+_PULL = 1.5
+"""Toward the start, in a usual cell. It grows with a cell's size, as its probes do. In a narrow
+cone it grows up to the square of that, since a wrong guess at the queries costs more there."""
+_TRUSTS, _TRUSTS_WITH_LOG = (0.0, 0.25, 1.0), (0.0, 0.5, 2.0)
+"""What a run chooses from. The pull is divided by it, so 0 leaves Ward's vectors."""
+_MARGIN = 0.9
+"""The most of Ward's error that a fit may keep, since probes are only a guess at queries."""
 
 
 class _Fit(NamedTuple):
-    """A document's vectors and scores, in units of `scale`."""
+    """A document's cells, with vectors of any length."""
 
     centres: np.ndarray
-    cells: np.ndarray
     vectors: np.ndarray
-    scale: float
-    scores: np.ndarray
-    targets: np.ndarray
+    cells: np.ndarray
 
 
 class Refit(Method):
     options = ("norms", "probes", "effort")
-    merges = True
+    merges = takes_queries = True
 
     def __init__(
         self, settings: Settings, learned: Mapping[str, np.ndarray], corpus: Corpus
     ) -> None:
         super().__init__(settings, learned, corpus)
         self._effort = _EFFORTS[settings.effort or "normal"]
-        self._norms = str(learned["norms"])
-        self._mean, self._scale = learned["mean"], float(learned["scale"])
-        self._pool = Pool(*(learned[name] for name in Pool._fields)) if self._effort.near else None
+        self._norms = Norms(str(learned["norms"]), learned["axis"])
+        self._probes = Probes.from_arrays(learned) if "origin" in learned else None
 
     @classmethod
     def learn(cls, settings: Settings, corpus: Corpus, pool: Workers) -> dict[str, np.ndarray]:
@@ -84,136 +84,120 @@ class Refit(Method):
                 "the method 'refit' takes a query log as probes, not a count; set effort, or "
                 "choose the method 'voronoi'"
             )
-        has_pool = _EFFORTS[settings.effort or "normal"].near > 0
-        if settings.probes is not None and not has_pool:
-            raise InputError("effort 'fast' uses no probes but the document's own; drop one option")
-        norms, rng = corpus.norms(settings), np.random.default_rng(settings.seed)
+        rng, width = np.random.default_rng(settings.seed), max(1, corpus.width)
+        none = np.empty((0, width), np.float32)
 
         def drawn(vectors: np.ndarray) -> np.ndarray:
-            size = pool_size(corpus.width) if has_pool else 8192
-            return widened(vectors[rng.permutation(len(vectors))[:size]])
+            return directions(widened(vectors[rng.permutation(len(vectors))[: pool_size(width)]]))
 
-        tokens = drawn(corpus.sample.values)
-        if not len(tokens):
-            tokens = np.ones((1, max(1, corpus.width)), np.float32)
-        documents = [widened(rows) for rows in corpus.sample[:64]]
-        if norms == "unit":
-            tokens, documents = directions(tokens), [directions(rows) for rows in documents]
-        # The mean of a few documents is mostly their topic, which their queries do share.
-        mean = tokens.mean(axis=0, dtype=np.float64) * len(corpus.sample) / (len(corpus.sample) + 4)
-        scale = spread(documents) if documents else 0.0  # then each document uses its own
-        axis, is_unused = unused_axis(directions(tokens[:8192]))
-        learned = {
-            "norms": norms,
-            "mean": mean,
-            "scale": scale,
-            "axis": axis,
-            "is_unused": is_unused,
-        }
-        if has_pool:
-            probes = as_probes(tokens, mean, scale)
-            log = probes[:0] if settings.probes is None else directions(drawn(settings.probes))
-            learned |= build_pool(probes, log, rng, pool)._asdict()
-        return {name: np.asarray(value) for name, value in learned.items()}
+        logs = [drawn(log) for log in (settings.probes, corpus.queries) if log is not None]
+        log = drawn(np.concatenate([none, *logs]))
+        tokens = drawn(corpus.sample.values) if len(corpus.sample) else np.ones((1, width), "f4")
+        geometry, axis = Geometry.of(tokens)
+        norms = corpus.norms(settings)
+        # Protected tokens must stay as they are, which folding would not allow.
+        is_open = norms == "unit" and not (settings.norms or settings.protect or corpus.keeps_scale)
+        learned = {"norms": np.array(AUTO if is_open else norms), "axis": axis}
+        if len(corpus.sample) < (1 if logs else _FEWEST_DOCUMENTS):
+            return learned
+        has_pool = _EFFORTS[settings.effort or "normal"].near > 0
+        return learned | Probes.of(geometry, tokens, log, has_pool, rng, pool).arrays()
 
     @classmethod
     def is_sound(cls, settings: Settings, learned: Mapping[str, np.ndarray], width: int) -> bool:
-        width, has_pool = max(1, width), _EFFORTS[settings.effort or "normal"].near > 0
+        width, spread = max(1, width), learned.get(SPREAD, np.zeros(()))
         return (
-            str(learned["norms"]) in NORMS
-            and is_array(learned["mean"], (width,), np.float64)
+            str(learned["norms"]) in (*NORMS, AUTO)
             and is_array(learned["axis"], (width,), np.float32)
-            and is_array(learned["scale"], (), np.float64)
-            and is_array(learned["is_unused"], (), np.bool_)
+            and is_array(learned["trust"], (), np.float64)
+            and is_array(spread, (), np.float64)
             and learned["radius"].shape == ()
-            and bool(learned["scale"] >= 0 and learned["radius"] > 0)
-            and (not has_pool or Pool(*(learned[name] for name in Pool._fields)).is_sound(width))
+            and bool(min(learned["trust"], spread) >= 0 and learned["radius"] > 0)
+            and ("origin" not in learned or Probes.from_arrays(learned).is_sound(width))
         )
 
     def rank(self, document: np.ndarray, *token_data: np.ndarray) -> Plan:
-        rows = directions(document) if self._norms == "unit" else document
-        return merge_plan(
-            centred(rows, self._scale or spread([rows])), self.settings.protect, cell_distances
-        )
+        if SPREAD in self.learned:
+            rows = directions(document) if self._norms.normalises else document
+            return earlier_plan(rows, float(self.learned[SPREAD]), self.settings.protect)
+        return ward_plan(document, self.settings.protect)
 
-    def calibrate(self, examples: Sequence[Example], pool: Workers) -> dict[str, float]:
-        """The radius, from the lengths that the vectors take when they are free."""
-        if self._norms == "free" or not examples:
-            return {"radius": np.inf if self._norms == "free" else 1.0}
-        if self._norms == "unit" and not self.learned["is_unused"]:
-            return {"radius": 1.0}
-        fits = pool.map(lambda example: self._fitted(*example, np.inf), examples)
-        lengths = np.concatenate([row_norms(result.vectors) * result.scale for result in fits])
-        if self._norms == "folded":
-            longest_token = max(row_norms(example.document).max() for example in examples)
-            return {"radius": max(np.quantile(lengths, 0.9), longest_token)}
-        # Halfway to the free length, scores fall no further than they do under token pooling.
-        radius = np.sqrt(np.median(lengths)).round(2)
-        return {"radius": radius if radius >= _LEAST_RADIUS else 1.0}
+    def calibrate(
+        self, examples: Sequence[Example], pool: Workers, stored: Storing
+    ) -> dict[str, float]:
+        """The trust and the radius that do best on held-out probes, as the target stores them."""
+        if not examples:
+            return {"trust": 1.0, "radius": np.inf if self._norms.name == "free" else 1.0}
+        longest = max(row_norms(example.document).max() for example in examples)
+        unit = 1.0 if self._norms.normalises else longest
+        trusts = _TRUSTS_WITH_LOG if self._probes and len(self._probes.log) else _TRUSTS
+
+        def tried(example: Example) -> tuple[HeldOut, list[_Fit]]:
+            probes, drawn = self._drawn(example.document, example.kept, 2)
+            seen, unseen = halves(drawn)
+            rows = directions(example.document) if self._norms.normalises else example.document
+            fits = [self._fitted(example, probes, seen, trust) for trust in trusts]
+            return HeldOut.of(unseen, probes.geometry, rows, unit), fits
+
+        held, versions = zip(*pool.map(tried, examples), strict=True)
+        errors, heights = {}, {}
+        for trust, fits in zip(trusts, zip(*versions, strict=True), strict=True):
+            vectors = [fitted.vectors for fitted in fits]
+            heights[trust] = all_scores(vectors, held, unit).mean()
+            gain = heights[trust] / heights[0] if heights[0] > 0 else 1
+            for radius in self._norms.radii(np.concatenate(vectors), longest, gain):
+                small = stored(list(map(partial(self._finished, radius), fits, examples)))
+                error = query_error(small, held, unit if radius == np.inf else 1)
+                errors[trust, radius] = error if trust else error * _MARGIN
+        trust, radius = min(errors, key=errors.__getitem__)
+        return {"trust": trust, "radius": radius}
 
     def reduce(self, document: np.ndarray, plan: Plan, count: int) -> Reduction:
-        radius = float(self.learned["radius"])
-        result = self._fitted(document, plan, count, radius)
-        if self._norms == "free" or self._is_sphere(radius):
-            vectors = result.vectors * np.float64(result.scale)
-        else:
-            vectors = folded(result.vectors, result.scale / radius, self.learned["axis"])
-        return Reduction(result.centres, vectors, result.cells)
+        example, trust = Example(document, plan, count), float(self.learned["trust"])
+        fitted = self._fitted(example, *self._drawn(document, count), trust)
+        return self._finished(float(self.learned["radius"]), fitted, example)
 
     def carried(self, rows: np.ndarray) -> np.ndarray:
-        if self._norms == "folded":
-            small, scale = scaled_down(rows)
-            return folded(small, scale / float(self.learned["radius"]), self.learned["axis"])
-        return at_unit_length(rows) if self._norms == "unit" else rows
+        return self._norms.carried(rows, float(self.learned["radius"]))
 
-    def notes(self, examples: Sequence[Example]) -> list[str]:
-        radius = float(self.learned["radius"])
-        if self._norms == "folded":
-            notes = [f"Scores are divided by {radius:.3g}: add documents only through the profile."]
-            if not self.learned["is_unused"]:
-                notes.append("These vectors use every direction, so folding adds noise to scores.")
-            return notes
-        if self._norms == "free" or not examples:
-            return []
-        now, free = (_noise([self._fitted(*e, r) for e in examples]) for r in (radius, np.inf))
-        gain = 1 - free / now if now > 1e-4 else 0
-        others = "'free' (dot-product stores)"
-        others += " or 'folded' (any store)" if self.learned["is_unused"] else ""
-        if gain < 0.05:
-            return [f"Norms {others} would fit these documents no better."]
-        return [
-            f"Norms {others} would leave {gain:.0%} less error in the fit, judging by a sample; "
-            "evaluate shows what that gains in search."
-        ]
+    def notes(self) -> list[str]:
+        radius, notes = float(self.learned["radius"]), []
+        if not self.learned["trust"]:
+            notes.append("On a sample the fit was not clearly better, so Ward's vectors are kept.")
+        if self._norms.divides_all(radius):
+            notes.append(
+                f"Scores are divided by {radius:.3g}: add documents only through the profile."
+            )
+        return notes
 
-    def _is_sphere(self, radius: float) -> bool:
-        return self._norms == "unit" and radius == 1
+    def _drawn(self, document: np.ndarray, count: int, times: int = 1) -> tuple[Probes, Drawn]:
+        tokens = directions(document)
+        probes = self._probes or Probes.of_document(tokens)
+        share = min(1, len(tokens) / count / _USUAL_CELL)
+        common, variants, near, _ = self._effort
+        amounts = common * share, max(1, variants * share), near * share
+        return probes, probes.drawn(tokens, *(times * amount for amount in amounts))
 
-    def _fitted(self, document: np.ndarray, plan: Plan, count: int, radius: float) -> _Fit:
+    def _fitted(self, example: Example, probes: Probes, drawn: Drawn, trust: float) -> _Fit:
+        (document, plan, count), geometry = example, probes.geometry
         protect = min(self.settings.protect, count)
-        if self._norms == "unit":
-            document = directions(document)
-        rows, scale = (document, 1.0) if self._norms == "unit" else scaled_down(document)
-        centres, start, cells = merged(rows, plan, count, protect)
-        if protect and self._norms == "unit" and radius < np.inf:
-            start[:protect] *= radius  # they are stored undivided, and compete as such
-        probes = as_probes(document, self._mean, scale)
-        if self._pool:
-            tokens = len(rows) * min(1, len(rows) / count / FULL_EFFORT_CELL)
-            near, far = int(self._effort.near * tokens), int(self._effort.far * tokens)
-            probes = with_pool_probes(probes, self._pool, near, far)
-        groups = grouped(probes)
-        targets = nearest(rows, groups)[0][: len(probes)]
-        rounds, on_sphere = self._effort.rounds, self._is_sphere(radius)
-        vectors, scores = fit(
-            start, protect, probes, groups, targets, rounds, radius / scale, on_sphere
-        )
-        return _Fit(centres, cells, vectors, scale, scores, targets)
+        is_unit = self._norms.normalises
+        rows, scale = (directions(document), 1.0) if is_unit else scaled_down(document)
+        # Ward lengthens a mean. For the part that all tokens share, that only adds a bias.
+        shared = float(geometry.mean @ geometry.mean)
+        centres, vectors, cells = merged(rows, plan, count, protect, 1 - shared if trust else 1.0)
+        if trust:
+            groups, rounds = grouped(drawn.probes), self._effort.rounds
+            targets, start = nearest(geometry.coloured(rows), groups)[0], geometry.coloured(vectors)
+            pull = _PULL * (len(rows) / count / _USUAL_CELL) ** (1 + shared) / trust
+            vectors = fit(start, protect, drawn.probes, groups, targets, rounds, pull)
+            upward = probes.origin * len(probes.origin)  # which raises every score by about 1
+            level(vectors, protect, drawn.probes[: drawn.common], groups, targets, upward)
+            vectors = geometry.whitened(vectors)
+        return _Fit(centres, vectors * np.float64(scale), cells)
 
-
-def _noise(fits: list[_Fit]) -> float:
-    """The error of the scores beyond a common factor and offset, which change no ranking."""
-    scores = np.concatenate([result.scores for result in fits], dtype=np.float64)
-    targets = np.concatenate([result.targets for result in fits], dtype=np.float64)
-    line = np.column_stack([scores, np.ones_like(scores)])
-    return float(np.std(line @ np.linalg.lstsq(line, targets)[0] - targets))
+    def _finished(self, radius: float, fitted: _Fit, example: Example) -> Reduction:
+        vectors = self._norms.fitted(fitted.vectors, radius)
+        if protect := min(self.settings.protect, example.kept):
+            vectors[:protect] = self._norms.carried(example.document[:protect], radius)
+        return Reduction(fitted.centres, vectors, fitted.cells)

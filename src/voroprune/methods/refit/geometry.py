@@ -1,98 +1,73 @@
-"""The space that refit clusters in, and the axis that it folds spare length onto."""
+"""Coordinates in which probes spread evenly, so that the fit works alike for every model.
+
+A step of length 1 then changes scores equally in every direction. Without that, the direction of a
+narrow cone would be cheap to move along, though it shifts every score of a document at once.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from voroprune.collection import row_norms
-from voroprune.kernels import kernel
-from voroprune.kernels.rows import directions, dot
+from voroprune.methods.base import is_array
 
-_WHOLE = np.ones(1)
-NEAR_WEIGHT = 0.3
-PROBE_SHARES = np.array([0.6, 1.2, 0.0, 0.9, 0.3])
-_UNUSED = 0.25  # of the average direction's energy; ColBERTv2's least-used one has under 0.1
+RANK = 32
+"""The directions that get a scale of their own. The rest differ little, and share one."""
+
+_MOST_VALUES = 1 << 19
 
 
-@kernel
-def _shifted(rows: np.ndarray, mean: np.ndarray, unit: float, shares: np.ndarray) -> np.ndarray:
-    """Each row less its share of the mean, as float32 in `unit`s, clipped to stay squarable."""
-    result, factor = np.empty(rows.shape, np.float32), 1 / unit
-    for i in range(len(rows)):
-        share = shares[i % len(shares)]
-        for k in range(rows.shape[1]):
-            result[i, k] = min(max((rows[i, k] - share * mean[k]) * factor, -1e12), 1e12)
-    return result
-
-
-def spread(documents: list[np.ndarray]) -> float:
-    """How far a token usually lies from its document's mean; never 0, even for copies alone."""
-    norms = np.concatenate([row_norms(rows) for rows in documents])
-    radii = [row_norms(rows - rows.mean(axis=0, dtype=np.float64)) for rows in documents]
-    return float(max(np.median(np.concatenate(radii)), np.median(norms) / 100))
-
-
-def centred(rows: np.ndarray, unit: float) -> np.ndarray:
-    return _shifted(rows, np.add.reduce(rows, 0, np.float64) / len(rows), unit, _WHOLE)
-
-
-def as_probes(tokens: np.ndarray, mean: np.ndarray, unit: float) -> np.ndarray:
-    """Tokens made into likely query vectors.
-
-    Text queries lack the mean that document tokens share, and image queries have it, so the probes
-    range from one to the other.
+class Geometry(NamedTuple):
+    """:param mean: of the unit tokens.
+    :param basis: the leading directions of their second moment, as rows.
+    :param gains: what probes are multiplied by along each of those, and then along all others.
     """
-    return directions(_shifted(tokens, mean, unit, PROBE_SHARES))
 
+    mean: np.ndarray
+    basis: np.ndarray
+    gains: np.ndarray
 
-def cell_distances(rows: np.ndarray) -> np.ndarray:
-    """What Ward's method takes as the squared distances between rows centred on their mean.
+    @staticmethod
+    def of(tokens: np.ndarray) -> tuple["Geometry", np.ndarray]:
+        """For unit tokens in random order. Also gives the direction that they use least."""
+        mean, width = tokens.mean(axis=0, dtype=np.float64).astype(np.float32), tokens.shape[1]
+        tokens = tokens[: max(2 * RANK, _MOST_VALUES // width)]
+        _, sizes, axes = np.linalg.svd(tokens, full_matrices=False)
+        rank, energies = min(RANK, width // 2, len(axes)), np.square(sizes) / len(tokens)
+        # A few tokens miss directions that others use, so each gets a share of the spread.
+        unseen = max(1 - mean @ mean, 1e-3) / (len(tokens) + width)
+        energies = np.append(energies[:rank], energies[rank:].sum() / (width - rank)) + unseen
+        gains = ((width * energies) ** -0.5).astype(np.float32)
+        geometry = Geometry(mean, axes[:rank].copy(), gains)
+        if len(axes) == width:
+            return geometry, axes[-1].copy()
+        # Fewer tokens than dimensions leave some direction wholly unused.
+        emptiest = np.argmin(np.square(axes).sum(axis=0))
+        axis = (np.arange(width) == emptiest) - axes[:, emptiest] @ axes
+        return geometry, axis / np.linalg.norm(axis)
 
-    With a as half the squared distance, in units of `spread`, it is a^6 + 0.3 w a^2. The first
-    term decides large cells: one vector can stand for many fairly close tokens, but not for two
-    far ones. The second decides among near copies. Its weight w favours tokens far from their
-    document's mean, which have large Voronoi cells and are the terms that it is found by.
-    """
-    return _from_products(rows @ rows.T)
+    @staticmethod
+    def plain(width: int) -> "Geometry":
+        """For a model of which nothing is known."""
+        empty = np.empty((0, width), np.float32)
+        return Geometry(np.zeros(width, np.float32), empty, np.ones(1, np.float32))
 
+    def is_sound(self, width: int) -> bool:
+        return (
+            is_array(self.mean, (width,), np.float32)
+            and is_array(self.basis, (len(self.basis), width), np.float32)
+            and is_array(self.gains, (len(self.basis) + 1,), np.float32)
+            and bool((self.gains > 0).all())
+        )
 
-@kernel
-def _from_products(products: np.ndarray) -> np.ndarray:
-    halves, weights = np.empty(len(products), np.float32), np.empty(len(products), np.float32)
-    farthest, total = 1e-30, 0.0
-    for i in range(len(products)):
-        halves[i] = products[i, i] / 2
-        farthest = max(farthest, halves[i])
-    for i in range(len(products)):
-        weights[i] = (halves[i] / farthest) ** 6 + 1e-9
-        total += weights[i]
-    for i in range(len(products)):
-        weights[i] *= NEAR_WEIGHT * len(products) / total
-    for i, row in enumerate(products):
-        for j in range(len(row)):
-            # The limits keep the powers within float32's normal range.
-            apart = min(halves[i] + halves[j] - row[j], np.float32(1e4))
-            square = apart * apart if apart > np.float32(1e-5) else np.float32(0)
-            row[j] = square * (square * square + min(weights[i], weights[j]))
-    return products
+    def whitened(self, rows: np.ndarray) -> np.ndarray:
+        """Probes in the even coordinates. This also brings vectors back from them."""
+        return self._scaled(rows, self.gains)
 
+    def coloured(self, rows: np.ndarray) -> np.ndarray:
+        """Vectors in the even coordinates, where whitened probes give them their usual scores."""
+        return self._scaled(rows, 1 / self.gains)
 
-def unused_axis(tokens: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The direction that unit `tokens` use least, and whether they show it to be nearly unused."""
-    energies, axes = np.linalg.eigh(tokens.T @ tokens)
-    is_unused = len(tokens) >= 4 * len(axes) and energies[0] < _UNUSED * energies.mean()
-    return axes[:, 0].copy(), bool(is_unused)
-
-
-@kernel
-def folded(vectors: np.ndarray, factor: float, axis: np.ndarray) -> np.ndarray:
-    """`factor` times each vector, brought to length 1 by its component along `axis`."""
-    result = np.empty_like(vectors)
-    for i, row in enumerate(result):
-        along = dot(vectors[i], axis)
-        for k in range(len(row)):
-            row[k] = vectors[i, k] - along * axis[k]
-        length = np.sqrt(np.float64(dot(row, row)))
-        shrink = min(factor, 1 / length) if length else 0.0
-        slack = np.sqrt(max(0.0, 1 - (shrink * length) ** 2))
-        for k in range(len(row)):
-            row[k] = shrink * row[k] + slack * axis[k]
-    return result
+    def _scaled(self, rows: np.ndarray, gains: np.ndarray) -> np.ndarray:
+        result = ((rows @ self.basis.T) * (gains[:-1] - gains[-1])) @ self.basis
+        result += gains[-1] * rows
+        return result

@@ -1,6 +1,7 @@
-"""The probe pool: corpus tokens that stand in for queries, indexed by similarity.
+"""The probe pool: corpus tokens and query tokens, indexed by similarity.
 
 A document ranks high only for queries that resemble it, so those are the probes worth fitting.
+Every row here is an offset: a whitened token less the mean of its kind.
 """
 
 from typing import NamedTuple
@@ -15,22 +16,23 @@ from voroprune.methods.base import is_array
 from voroprune.parallel import Workers
 
 _MOST_VALUES = 1 << 23
-_FEWEST = 2048
 _LIST_SIZE = 80
 _TEMPERATURE = 0.07
 _LOG_BONUS = 0.15
 
 
 class Pool(NamedTuple):
-    """Probes as 8-bit directions, sorted into lists around centroids.
+    """Offsets in 8 bits, sorted into lists around centroids.
 
-    :param weights: what brings each probe to length 1.
-    :param luck: added to a probe's similarity when probes are chosen. Gumbel noise makes that
+    :param weights: what brings each entry to length 1.
+    :param lengths: those of the offsets.
+    :param luck: added to an entry's similarity when probes are chosen. Gumbel noise makes that
         choice a weighted draw, which covers more ground than the very nearest would.
     """
 
     entries: np.ndarray
     weights: np.ndarray
+    lengths: np.ndarray
     luck: np.ndarray
     centroids: np.ndarray
     starts: np.ndarray
@@ -38,46 +40,49 @@ class Pool(NamedTuple):
     def is_sound(self, width: int) -> bool:
         size, lists = len(self.entries), len(self.centroids)
         return (
-            min(size, lists) > 1
+            min(size, lists) > 0
             and is_array(self.entries, (size, width), np.int8)
-            and is_array(self.weights, (size,), np.float32)
-            and is_array(self.luck, (size,), np.float32)
+            and all(
+                is_array(a, (size,), np.float32) for a in (self.weights, self.lengths, self.luck)
+            )
             and is_array(self.centroids, (lists, width), np.float32)
             and is_array(self.starts, (lists + 1,), np.int64)
             and bool((np.diff(self.starts, prepend=0, append=size) >= 0).all())
         )
 
+    def near(self, offsets: np.ndarray, count: int) -> np.ndarray:
+        """The numbers of about `count` entries that resemble any of these offsets."""
+        lists = nearest(self.centroids, grouped(offsets))[1][:, : len(offsets)]
+        visits = by_label(lists.T.ravel(), len(self.centroids))
+        return _neighbours(*_quantised(offsets), *visits, self, count)
+
 
 def pool_size(width: int) -> int:
-    return min(max(_MOST_VALUES // max(1, width), _FEWEST), 1 << 16)
+    return min(max(_MOST_VALUES // max(1, width), 2048), 1 << 16)
 
 
 def build_pool(
     tokens: np.ndarray, log: np.ndarray, rng: np.random.Generator, workers: Workers
 ) -> Pool:
-    """Index unit `tokens`, in random order, and the unit vectors of a query `log`."""
-    # A few documents do not show what else may be asked, so noisy copies fill the gap.
-    missing = max(0, _FEWEST - len(tokens))
-    noise = directions(rng.standard_normal((missing, tokens.shape[1]), np.float32))
-    noise *= rng.uniform(0.5, 2, (missing, 1))
-    copies = directions(tokens[rng.integers(len(tokens), size=missing)] + noise)
-    probes = np.concatenate([tokens, copies, log])
-    luck = _TEMPERATURE * rng.gumbel(size=len(probes))
-    luck[len(probes) - len(log) :] += _LOG_BONUS
+    """Index the offsets of corpus `tokens`, and those of a query `log`, which are preferred."""
+    offsets = np.concatenate([tokens, log])
+    luck = _TEMPERATURE * rng.gumbel(size=len(offsets))
+    luck[len(tokens) :] += _LOG_BONUS
 
     def labels(rows: np.ndarray) -> np.ndarray:
         parts = np.array_split(rows, 1 + len(rows) // 1024)
         found = workers.map(lambda p: nearest(centroids, grouped(p))[1][0, : len(p)], parts)
         return np.concatenate(list(found))
 
-    count = len(probes) // _LIST_SIZE
-    examples = probes[rng.choice(len(probes), 16 * count, replace=False)]
+    count = max(1, len(offsets) // _LIST_SIZE)
+    examples = directions(offsets[rng.permutation(len(offsets))[: 16 * count]])
     centroids = examples[:count]
     for _ in range(3):
         centroids = directions(_added(centroids / 1000, examples, labels(examples)))
-    order, starts = by_label(labels(probes), count)
-    entries, weights = _quantised(probes[order])
-    return Pool(entries, weights, luck[order].astype(np.float32), centroids, starts[:-1])
+    order, starts = by_label(labels(offsets), count)
+    lengths = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))[order]
+    entries, weights = _quantised(offsets[order])
+    return Pool(entries, weights, lengths, luck[order].astype(np.float32), centroids, starts[:-1])
 
 
 @kernel
@@ -101,31 +106,6 @@ def _quantised(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             squares += np.float32(entries[i, k]) ** 2
         weights[i] = 1 / np.sqrt(squares) if squares else 0
     return entries, weights
-
-
-def with_pool_probes(own: np.ndarray, pool: Pool, near: int, far: int) -> np.ndarray:
-    """A document's own unit probes, about `near` that resemble them, and `far` of every kind."""
-    lists = nearest(pool.centroids, grouped(own))[1][:, : len(own)]
-    visits = by_label(lists.T.ravel(), len(pool.centroids))
-    neighbours = _neighbours(*_quantised(own), *visits, pool, near)
-    return _gathered(own, neighbours, min(far, len(pool.entries)), pool.entries, pool.weights)
-
-
-@kernel
-def _gathered(
-    own: np.ndarray, neighbours: np.ndarray, far: int, entries: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    probes = np.empty((len(own) + len(neighbours) + far, own.shape[1]), np.float32)
-    for i in range(len(own)):
-        for k in range(own.shape[1]):
-            probes[i, k] = own[i, k]
-    for i in range(len(neighbours) + far):
-        beyond = i - len(neighbours)
-        entry = neighbours[i] if beyond < 0 else beyond * len(entries) // far
-        probe, source, weight = probes[len(own) + i], entries[entry], weights[entry]
-        for k in range(len(probe)):
-            probe[k] = np.float32(source[k]) * weight
-    return probes
 
 
 @kernel

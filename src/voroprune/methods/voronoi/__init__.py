@@ -5,9 +5,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from voroprune.methods.base import Corpus, Method, Plan, Settings
+from voroprune.kernels.rows import directions, widened
+from voroprune.methods.base import Corpus, Method, Plan, Settings, is_array
 from voroprune.methods.voronoi.greedy import removal_order
 from voroprune.methods.voronoi.probes import Probes
+from voroprune.parallel import Workers
+
+_CORPUS_PROBES = 4096
 
 
 def default_probe_count(length: int) -> int:
@@ -22,10 +26,11 @@ class Voronoi(Method):
         self, settings: Settings, learned: Mapping[str, np.ndarray], corpus: Corpus
     ) -> None:
         super().__init__(settings, learned, corpus)
-        if isinstance(settings.probes, np.ndarray):
-            self._probes = Probes.given(settings.probes)
+        given = learned.get("drawn", settings.probes)
+        if isinstance(given, np.ndarray):
+            self._probes = Probes.given(given)
         else:
-            count = settings.probes or default_probe_count(corpus.longest)
+            count = given or default_probe_count(corpus.longest)
             self._probes = Probes.seeded(count, corpus.width, settings.seed)
 
     def rank(self, document: np.ndarray, *token_data: np.ndarray) -> Plan:
@@ -42,11 +47,32 @@ class Voronoi(Method):
         return Plan(order, np.maximum.accumulate(np.maximum(errors, 0)))
 
     def _probe_count(self, length: int) -> int:
-        is_default = self.settings.probes is None
+        is_default = self.settings.probes is None and not self.learned
         return default_probe_count(length) if is_default else self._probes.count
 
     def _step_size(self, length: int) -> int:
         return self.settings.step_size
+
+
+class CorpusProbed(Voronoi):
+    """With corpus tokens as probes, for models whose queries are far from uniform."""
+
+    options = ("relu", "step_size")
+
+    @classmethod
+    def learn(cls, settings: Settings, corpus: Corpus, pool: Workers) -> dict[str, np.ndarray]:
+        tokens = corpus.sample.values
+        if not len(tokens):
+            return {}
+        chosen = np.random.default_rng(settings.seed).permutation(len(tokens))[:_CORPUS_PROBES]
+        return {"drawn": directions(widened(tokens[chosen]))}
+
+    @classmethod
+    def is_sound(cls, settings: Settings, learned: Mapping[str, np.ndarray], width: int) -> bool:
+        drawn = learned.get("drawn")
+        return drawn is None or (
+            is_array(drawn, (len(drawn), width), np.float32) and bool(drawn.any())
+        )
 
 
 class Static(Voronoi):
