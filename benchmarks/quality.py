@@ -3,7 +3,7 @@
 python benchmarks/quality.py FOLDER[:LENGTH]... [--publish] [--fresh]
 
 A folder is in BEIR layout, or holds corpus.npz, queries.npz and perhaps qrels.tsv. A hundred of
-its queries are set aside as a log, which some runs are given, and up to 400 others judge every run.
+its queries are set aside as a log, which some runs are given, and up to 300 others judge every run.
 If there are too few for that, they all judge, and the log is the folder's log.npz.
 """
 
@@ -25,7 +25,7 @@ from voroprune.evaluation.search import Hits
 SHARES = (0.9, 0.5, 0.25, 0.125, 0.0625, 0.02)
 ESTIMATED = (0.5, 0.25, 0.125, 0.02)
 EIGHTH = 0.125
-LOG, JUDGES = 100, 400
+LOG, JUDGES = 100, 300
 METHODS = {"refit": "#0072b2", "ward": "#e69f00", "voronoi": "#555555"}
 VARIANTS = {
     "20 queries": {"queries": 20},

@@ -65,3 +65,14 @@ def assert_same(left, right):
     assert len(left) == len(right)
     for one, other in zip(left, right, strict=True):
         np.testing.assert_array_equal(one, other)
+
+
+def in_cone(docs, queries):
+    """Each score becomes 0.84 + 0.16 times what it was, as in a model with one large mean."""
+    return [
+        [
+            np.column_stack([0.4 * unit(rows.astype("f4")), np.full(len(rows), 0.84**0.5, "f4")])
+            for rows in side
+        ]
+        for side in (docs, queries)
+    ]

@@ -117,7 +117,27 @@ def test_files_of_each_format_still_give_what_they_gave(path):
     small = voroprune.shrink(folder / "docs.npz", **options)
     expected = voroprune.read(folder / f"{method}.npz")
     assert np.array_equal(small.lengths, expected.lengths)
-    assert np.median(np.abs(small.vectors - expected.vectors)) < 1e-3
+    if method == "refit" and folder.name < "format-3":  # migrated: the same scale, not bytes
+        docs = [doc for doc in voroprune.read(folder / "docs.npz") if len(doc)]
+        now, then = (voroprune.maxsim(docs, side).max(axis=1).sum() for side in (small, expected))
+        assert now == pytest.approx(then, rel=0.03)
+    else:
+        assert np.median(np.abs(small.vectors - expected.vectors)) < 1e-3
+
+
+@pytest.mark.parametrize("norms", ["unit", "free"])
+def test_a_migrated_profile_keeps_its_share_and_scale_on_new_documents(tmp_path, sample, norms):
+    """The figures are what the release that wrote these profiles gave."""
+    kept, score = {"unit": (2479, 10.66), "free": (2479, 13.59)}[norms]
+    docs, queries = sample[0][40:], sample[1][40:]
+    profile = Profile.load(Path(__file__).parent / f"format-2/pooled/{norms}.profile")
+    small = voroprune.shrink(docs, profile=profile)
+    best = np.argsort(-voroprune.maxsim(queries, docs))[:, :10]
+    assert len(small.vectors) == kept
+    found = np.take_along_axis(voroprune.maxsim(queries, small), best, 1).mean()
+    assert found == pytest.approx(score, rel=0.03)
+    profile.save(tmp_path / "again")
+    assert_same(voroprune.shrink(docs, profile=tmp_path / "again"), small)
 
 
 def test_a_ranking_of_another_collection_is_refused_even_if_all_is_kept(sample):

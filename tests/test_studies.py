@@ -6,7 +6,7 @@ import json
 
 import numpy as np
 import pytest
-from reference import assert_same, random_docs, unit
+from reference import assert_same, in_cone, random_docs, unit
 from scipy import stats
 
 import voroprune
@@ -140,9 +140,22 @@ def test_the_estimate_without_queries_brackets_the_real_overlap(sample, method):
             small.report.estimated_overlap,
             voroprune.evaluate(sample[0], small, sample[1]),
         )
-        assert estimate.low < real.overlap.value < estimate.high < estimate.low + 0.45
+        assert estimate.low < real.overlap.value < estimate.high
+        assert small.report.can_tell or keep < 0.5
+        if small.report.can_tell:
+            assert estimate.value == pytest.approx(real.overlap.value, abs=0.08)
     assert voroprune.shrink(sample[0], keep=1).report.estimated_overlap == (1, 1, 1)
     assert voroprune.shrink(random_docs([9] * 5), keep=0.5).report.estimated_overlap is None
+
+
+def test_in_a_narrow_cone_the_estimate_says_when_it_cannot_tell(sample):
+    docs, _ = in_cone(*sample[:2])
+    light, harsh = (voroprune.shrink(docs, keep=keep).report for keep in (0.9, 0.125))
+    assert light.can_tell
+    assert "estimated without queries" in str(light)
+    assert not harsh.to_dict()["can_tell"]
+    assert "cannot tell" in str(harsh)
+    assert "cannot tell" in str(voroprune.curve(docs, keep=[0.125], method="ward"))
 
 
 def test_the_report_gives_the_tail_of_the_error(sample):

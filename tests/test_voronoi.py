@@ -143,3 +143,10 @@ def test_the_wider_vectors_of_avx512_give_the_same_order(tmp_path):
     ).splitlines()
     assert list(map(int, order.split())) == voroprune.rank([doc], probes=1000).order[0].tolist()
     assert float(score) == pytest.approx((doc[:37] @ doc[37:].T).max(axis=1).sum(), rel=1e-5)
+
+
+def test_corpus_probes_give_the_papers_order_on_the_corpus_tokens():
+    docs = random_docs([12, 30, 7])
+    small = voroprune.shrink(docs, keep=0.4, method="voronoi-corpus")
+    expected = voroprune.shrink(docs, keep=0.4, method="voronoi", probes=np.concatenate(docs))
+    assert np.array_equal(small.vectors, expected.vectors)

@@ -1,6 +1,6 @@
 """Refit: take Ward's cells, then move each cell's vector to where it best restores MaxSim."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from voroprune.methods.base import (
     is_array,
 )
 from voroprune.methods.merging import merged
-from voroprune.methods.refit.check import HeldOut, all_scores, halves, query_error
+from voroprune.methods.refit.check import HeldOut, all_scores, halves, match_score, query_error
 from voroprune.methods.refit.fit import fit, level
 from voroprune.methods.refit.geometry import Geometry
 from voroprune.methods.refit.migration import SPREAD, earlier_plan
@@ -95,10 +95,12 @@ class Refit(Method):
         tokens = drawn(corpus.sample.values) if len(corpus.sample) else np.ones((1, width), "f4")
         geometry, axis = Geometry.of(tokens)
         norms = corpus.norms(settings)
-        # Protected tokens must stay as they are, which folding would not allow.
-        is_open = norms == "unit" and not (settings.norms or settings.protect or corpus.keeps_scale)
+        is_alone = len(corpus.sample) < (1 if logs else _FEWEST_DOCUMENTS)
+        # Protected tokens must stay as they are, and a few documents are likely to join others.
+        keeps_scale = settings.protect or is_alone or corpus.keeps_scale
+        is_open = norms == "unit" and not settings.norms and not keeps_scale
         learned = {"norms": np.array(AUTO if is_open else norms), "axis": axis}
-        if len(corpus.sample) < (1 if logs else _FEWEST_DOCUMENTS):
+        if is_alone:
             return learned
         has_pool = _EFFORTS[settings.effort or "normal"].near > 0
         return learned | Probes.of(geometry, tokens, log, has_pool, rng, pool).arrays()
@@ -136,17 +138,21 @@ class Refit(Method):
             probes, drawn = self._drawn(example.document, example.kept, 2)
             seen, unseen = halves(drawn)
             rows = directions(example.document) if self._norms.normalises else example.document
-            fits = [self._fitted(example, probes, seen, trust) for trust in trusts]
+            fits = [self._fitted(example, trust, lambda: (probes, seen)) for trust in trusts]
             return HeldOut.of(unseen, probes.geometry, rows, unit), fits
 
         held, versions = zip(*pool.map(tried, examples), strict=True)
-        errors, heights = {}, {}
+        errors, heights, matches, is_mixed = {}, {}, {}, self._norms.name == "unit"
         for trust, fits in zip(trusts, zip(*versions, strict=True), strict=True):
             vectors = [fitted.vectors for fitted in fits]
             heights[trust] = all_scores(vectors, held, unit).mean()
             gain = heights[trust] / heights[0] if heights[0] > 0 else 1
             for radius in self._norms.radii(np.concatenate(vectors), longest, gain):
                 small = stored(list(map(partial(self._finished, radius), fits, examples)))
+                matches[trust, radius] = match_score(small, held) if is_mixed else 0
+                # Other vectors stay undivided, and must gain no more on these than on Ward's.
+                if radius > 1 and is_mixed and matches[trust, radius] < 0.99 * matches[0, 1]:
+                    continue
                 error = query_error(small, held, unit if radius == np.inf else 1)
                 errors[trust, radius] = error if trust else error * _MARGIN
         trust, radius = min(errors, key=errors.__getitem__)
@@ -154,7 +160,7 @@ class Refit(Method):
 
     def reduce(self, document: np.ndarray, plan: Plan, count: int) -> Reduction:
         example, trust = Example(document, plan, count), float(self.learned["trust"])
-        fitted = self._fitted(example, *self._drawn(document, count), trust)
+        fitted = self._fitted(example, trust, lambda: self._drawn(document, count))
         return self._finished(float(self.learned["radius"]), fitted, example)
 
     def carried(self, rows: np.ndarray) -> np.ndarray:
@@ -178,23 +184,26 @@ class Refit(Method):
         amounts = common * share, max(1, variants * share), near * share
         return probes, probes.drawn(tokens, *(times * amount for amount in amounts))
 
-    def _fitted(self, example: Example, probes: Probes, drawn: Drawn, trust: float) -> _Fit:
-        (document, plan, count), geometry = example, probes.geometry
-        protect = min(self.settings.protect, count)
-        is_unit = self._norms.normalises
+    def _fitted(
+        self, example: Example, trust: float, draw: Callable[[], tuple[Probes, Drawn]]
+    ) -> _Fit:
+        document, plan, count = example
+        protect, is_unit = min(self.settings.protect, count), self._norms.normalises
         rows, scale = (directions(document), 1.0) if is_unit else scaled_down(document)
+        if not trust:
+            centres, means, cells = merged(rows, plan, count, protect)
+            return _Fit(centres, means * np.float64(scale), cells)
+        probes, (asked, common) = draw()
+        geometry, groups = probes.geometry, grouped(asked)
         # Ward lengthens a mean. For the part that all tokens share, that only adds a bias.
         shared = float(geometry.mean @ geometry.mean)
-        centres, vectors, cells = merged(rows, plan, count, protect, 1 - shared if trust else 1.0)
-        if trust:
-            groups, rounds = grouped(drawn.probes), self._effort.rounds
-            targets, start = nearest(geometry.coloured(rows), groups)[0], geometry.coloured(vectors)
-            pull = _PULL * (len(rows) / count / _USUAL_CELL) ** (1 + shared) / trust
-            vectors = fit(start, protect, drawn.probes, groups, targets, rounds, pull)
-            upward = probes.origin * len(probes.origin)  # which raises every score by about 1
-            level(vectors, protect, drawn.probes[: drawn.common], groups, targets, upward)
-            vectors = geometry.whitened(vectors)
-        return _Fit(centres, vectors * np.float64(scale), cells)
+        centres, means, cells = merged(rows, plan, count, protect, lift=1 - shared)
+        targets, start = nearest(geometry.coloured(rows), groups)[0], geometry.coloured(means)
+        pull = _PULL * (len(rows) / count / _USUAL_CELL) ** (1 + shared) / trust
+        vectors = fit(start, protect, asked, groups, targets, self._effort.rounds, pull)
+        upward = probes.origin * len(probes.origin)  # which raises every score by about 1
+        level(vectors, protect, asked[:common], groups, targets, upward)
+        return _Fit(centres, geometry.whitened(vectors) * np.float64(scale), cells)
 
     def _finished(self, radius: float, fitted: _Fit, example: Example) -> Reduction:
         vectors = self._norms.fitted(fitted.vectors, radius)

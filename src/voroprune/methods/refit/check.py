@@ -45,6 +45,12 @@ def all_scores(
     return np.concatenate([check.scores(rows, unit) for rows, check in pairs], dtype=np.float64)
 
 
+def match_score(documents: Iterable[np.ndarray], checks: Sequence[HeldOut]) -> float:
+    """The mean score of the probes that resemble their unit documents, as a top hit's do."""
+    pairs = zip(documents, checks, strict=True)
+    return float(np.mean([check.scores(rows, 1)[check.common :].mean() for rows, check in pairs]))
+
+
 def query_error(documents: Iterable[np.ndarray], checks: Sequence[HeldOut], unit: float) -> float:
     """The error of a query's score, beyond a common factor and offset, which change no ranking.
 

@@ -37,8 +37,8 @@ class Norms(NamedTuple):
         widest = float(np.quantile(row_norms(vectors), 0.99))
         if self.name == "folded":
             return [max(widest, longest)]
-        # Divided by their gain, scores fall no further than they do under token pooling.
-        radii = np.round([1, min(gain, widest), widest if self.name == AUTO else 1], 2)
+        level = min(max(gain, 1), widest)
+        radii = np.round([1, level, widest if self.name == AUTO else np.sqrt(level)], 2)
         return np.unique(np.maximum(radii, 1)).tolist()
 
     def divides_all(self, radius: float) -> bool:
