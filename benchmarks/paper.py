@@ -19,7 +19,6 @@ import voroprune
 from voroprune.budget import Budget, Removals
 from voroprune.evaluation.intervals import lower_bound, queries_needed
 from voroprune.integrations.encoder import Encoder
-from voroprune.methods import MAIN_METHODS
 from voroprune.methods.base import Settings
 from voroprune.methods.dominance import is_dominated, principal
 from voroprune.pipeline.goals.quality import GOALS, smallest_share
@@ -44,10 +43,7 @@ def measured(study: Study, settings: Settings, shares, per_doc: bool = False) ->
     rows = []
     for share, outcome in zip(shares, study.sweep(settings, shares, per_doc), strict=True):
         point = point_of(study, share, outcome)
-        row = Curve.of(study, [point]).rows()[0]
-        if settings.method in MAIN_METHODS and share in SHARES:
-            row["estimate"] = study.gauges.overlap(outcome.sample)
-        rows.append(row)
+        rows.append(Curve.of(study, [point]).rows()[0])
     return rows
 
 
@@ -55,9 +51,7 @@ def whole(data: Dataset) -> dict:
     """The main methods, the cheap baselines and the ablations, on every document."""
     with studied(data.docs, data.queries, data.qrels) as study:
         runs = {"voronoi": measured(study, Settings("voronoi"), EVERY_SHARE)}
-        runs |= {
-            name: measured(study, Settings(name), SHARES) for name in ("refit", "ward", *BASELINES)
-        }
+        runs |= {name: measured(study, Settings(name), SHARES) for name in ("ward", *BASELINES)}
         runs |= {
             name: measured(study, how, SHARES, per_doc)
             for name, (how, per_doc) in ABLATIONS.items()

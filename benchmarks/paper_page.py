@@ -3,8 +3,6 @@
 import numpy as np
 from common import table
 
-from voroprune.methods import MAIN_METHODS
-
 SHARES = (0.5, 0.25, 0.125, 0.0625)
 EVERY_SHARE = (0.75, 0.5, 0.35, 0.25, 0.175, 0.125, 0.0625)
 BASELINES = ("first-k", "random", "idf", "stopwords")
@@ -22,7 +20,6 @@ def sections(results: dict) -> dict[str, str]:
         "subsample": subsample_table(results),
         "analysis": analysis_tables(results),
         "splits": splits_table(results),
-        "estimates": estimates_table(results),
     }
 
 
@@ -158,18 +155,3 @@ def splits_table(results: dict) -> str:
         ["Collection", "Target", "Met on the unseen half", "Median share kept", "With hindsight"],
         rows,
     )
-
-
-def estimates_table(results: dict) -> str:
-    def beside(row: dict) -> str:
-        value, low, high = (100 * part for part in row["estimate"])
-        real = 100 * row["overlap"]
-        miss = "" if low <= real <= high else " **missed**"
-        return f"{real:.0f} / {value:.0f} ({low:.0f} to {high:.0f}){miss}"
-
-    rows = [
-        [f"{name}, {run}", *(beside(at(found["whole"]["runs"][run], share)) for share in SHARES)]
-        for name, found in results.items()
-        for run in MAIN_METHODS
-    ]
-    return table(["Real / estimated overlap", *(f"{100 * share:g}%" for share in SHARES)], rows)

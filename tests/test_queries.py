@@ -10,11 +10,11 @@ import voroprune
 from voroprune import InputError
 from voroprune.budget import Budget
 from voroprune.evaluation.questions import Questions
-from voroprune.pipeline.queries import divided
+from voroprune.pipeline.queries import distinct, divided
 
 
 def parts(queries, goal=None):
-    return divided(Questions(voroprune.read(queries), {}), goal, True)
+    return divided(distinct(Questions(voroprune.read(queries), {})), goal, True)
 
 
 @pytest.mark.parametrize("is_cone", [False, True])

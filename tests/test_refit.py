@@ -78,6 +78,15 @@ def test_it_beats_ward_in_a_narrow_cone(sample, keep, lead):
     assert refit >= ward + lead
 
 
+def test_an_offset_that_queries_lack_does_not_mislead_the_fit(sample):
+    docs, queries = [doc.astype("f4") + 1 for doc in sample[0]], sample[1]
+    refit, ward = (
+        voroprune.evaluate(docs, voroprune.shrink(docs, keep=0.3, method=m), queries).overlap.value
+        for m in ("refit", "ward")
+    )
+    assert refit >= ward - 0.01
+
+
 def test_a_fit_that_goes_wrong_gives_way_to_ward(sample, monkeypatch):
     docs = sample[0][:60]
     monkeypatch.setattr("voroprune.methods.refit.fit", lambda start, *_: start[:, ::-1].copy())

@@ -117,7 +117,11 @@ def test_quality_budgets_say_what_they_lack(sample):
         voroprune.shrink(docs[:10], min_overlap=0.9, queries=queries)
     for options, message in (
         ({"min_overlap": 0.9}, "give some"),
-        ({"min_overlap": 0.9, "queries": queries[:5]}, "5 queries are too few.*at least 20"),
+        (
+            {"min_overlap": 0.9, "queries": queries[:5]},
+            "5 different queries are too few.*at least 20",
+        ),
+        ({"min_overlap": 0.9, "queries": [queries[0]] * 40}, "1 different queries"),
         (
             {"min_ndcg": 0.99, "queries": queries, "qrels": qrels},
             "160 judged queries.*at least 263",

@@ -71,8 +71,11 @@ class Questions:
         ids = self.queries.ids.astype(str)
         shuffled = np.random.default_rng(0).permutation(len(ids))
         is_unjudged = [id_ not in self.labels for id_ in ids[shuffled].tolist()]
-        chosen = np.sort(shuffled[np.argsort(is_unjudged, kind="stable")][:most])
-        labels = {id_: self.labels[id_] for id_ in ids[chosen].tolist() if id_ in self.labels}
+        return self.only(np.sort(shuffled[np.argsort(is_unjudged, kind="stable")][:most]))
+
+    def only(self, chosen: np.ndarray) -> "Questions":
+        ids = self.queries.ids[chosen].astype(str).tolist()
+        labels = {id_: self.labels[id_] for id_ in ids if id_ in self.labels}
         return Questions(self.queries.take(chosen), labels, self.names, self.places)
 
     def search(self, source: Source, depth: int, threads: int | None, device: str = "cpu") -> Hits:

@@ -20,7 +20,7 @@ from voroprune.pipeline.engine import started
 from voroprune.pipeline.goals.quality import GOALS, require_queries
 from voroprune.pipeline.job import Job
 from voroprune.pipeline.profile import Profile
-from voroprune.pipeline.queries import divided
+from voroprune.pipeline.queries import distinct, divided
 from voroprune.pipeline.ranking import Ranking
 from voroprune.pipeline.result import Shrunk
 from voroprune.pipeline.run import Run
@@ -152,7 +152,7 @@ def shrink(
     with opened(given, mask=mask, ids=own_ids) as source:
         questions = informing = None
         if queries is not None:
-            questions = Questions.read(queries, qrels, source, model, names)
+            questions = distinct(Questions.read(queries, qrels, source, model, names))
             if seeks_quality:
                 require_queries(budget, questions)
             goal, can_learn = budget if seeks_quality else None, kind.takes_queries and not profile

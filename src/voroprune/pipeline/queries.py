@@ -14,6 +14,12 @@ from voroprune.ragged import Ragged
 _FEWEST_MEASURED, _MOST_MEASURED = 5, 300
 
 
+def distinct(questions: Questions) -> Questions:
+    """A log repeats its popular queries. A copy is no new evidence, nor may it cross sides."""
+    firsts = np.sort(np.unique(_digests(questions.queries), return_index=True)[1])
+    return questions.only(firsts)
+
+
 def divided(
     questions: Questions, goal: Budget | None, can_learn: bool
 ) -> tuple[Questions | None, Collection | None]:
@@ -33,7 +39,6 @@ def divided(
     else:
         held = min(max(count // 4, _FEWEST_MEASURED), _MOST_MEASURED)
     measuring = questions.fewer(held)
-    # A log repeats its popular queries, and a copy of a measuring one must not inform the fit.
     others = np.flatnonzero(~np.isin(_digests(questions.queries), _digests(measuring.queries)))
     return measuring, questions.queries.take(others) if can_learn and len(others) else None
 

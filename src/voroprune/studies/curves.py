@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -147,7 +148,7 @@ class Curve(Shown):
     def tables(self) -> list[Table]:
         rows = [["Method", "Kept", "Size", "Mean Error", "Top-10 overlap", NDCG, "Retained"]]
         for point in self.points:
-            shown = Estimate.percent if self.queries else Estimate.roughly
+            shown = methodcaller("percent" if self.queries else "roughly")
             rows.append(
                 [
                     point.method,

@@ -23,7 +23,7 @@ from voroprune.methods.base import (
     is_array,
 )
 from voroprune.methods.merging import merged
-from voroprune.methods.refit.check import HeldOut, all_scores, halves, match_score, query_error
+from voroprune.methods.refit.check import Check, HeldOut, Verdict, halves
 from voroprune.methods.refit.fit import fit, level
 from voroprune.methods.refit.geometry import Geometry
 from voroprune.methods.refit.migration import SPREAD, earlier_plan
@@ -45,6 +45,7 @@ class Effort(NamedTuple):
 
 _EFFORTS = {"fast": Effort(0.5, 2, 0, 1), "normal": Effort(1, 1, 3, 2), "high": Effort(4, 2, 8, 4)}
 
+_OWN_ARRAYS = {"norms", "axis", "trust", "radius", SPREAD}
 _USUAL_CELL = 8  # tokens to a vector; smaller cells need fewer probes
 _FEWEST_DOCUMENTS = 8  # the mean of fewer is their subject, and not the model's
 
@@ -53,8 +54,12 @@ _PULL = 1.5
 cone it grows up to the square of that, since a wrong guess at the queries costs more there."""
 _TRUSTS, _TRUSTS_WITH_LOG = (0.0, 0.25, 1.0), (0.0, 0.5, 2.0)
 """What a run chooses from. The pull is divided by it, so 0 leaves Ward's vectors."""
-_MARGIN = 0.9
-"""The most of Ward's error that a fit may keep, since probes are only a guess at queries."""
+_LEAST_GAIN, _MORE_IN_CONE = 0.1, 0.2
+"""How much of Ward's error a fit must remove, since probes are only a guess at queries."""
+
+
+Setting = tuple[float, float]
+"""A trust and a radius."""
 
 
 class _Fit(NamedTuple):
@@ -115,7 +120,7 @@ class Refit(Method):
             and is_array(spread, (), np.float64)
             and learned["radius"].shape == ()
             and bool(min(learned["trust"], spread) >= 0 and learned["radius"] > 0)
-            and ("origin" not in learned or Probes.from_arrays(learned).is_sound(width))
+            and (learned.keys() <= _OWN_ARRAYS or Probes.from_arrays(learned).is_sound(width))
         )
 
     def rank(self, document: np.ndarray, *token_data: np.ndarray) -> Plan:
@@ -131,31 +136,31 @@ class Refit(Method):
         if not examples:
             return {"trust": 1.0, "radius": np.inf if self._norms.name == "free" else 1.0}
         longest = max(row_norms(example.document).max() for example in examples)
-        unit = 1.0 if self._norms.normalises else longest
-        trusts = _TRUSTS_WITH_LOG if self._probes and len(self._probes.log) else _TRUSTS
+        norms, has_log = self._norms, bool(self._probes and len(self._probes.log))
+        unit, trusts = (
+            1.0 if norms.normalises else longest,
+            _TRUSTS_WITH_LOG if has_log else _TRUSTS,
+        )
 
         def tried(example: Example) -> tuple[HeldOut, list[_Fit]]:
             probes, drawn = self._drawn(example.document, example.kept, 2)
             seen, unseen = halves(drawn)
-            rows = directions(example.document) if self._norms.normalises else example.document
             fits = [self._fitted(example, trust, lambda: (probes, seen)) for trust in trusts]
-            return HeldOut.of(unseen, probes.geometry, rows, unit), fits
+            return HeldOut.of(unseen, probes), fits
 
         held, versions = zip(*pool.map(tried, examples), strict=True)
-        errors, heights, matches, is_mixed = {}, {}, {}, self._norms.name == "unit"
+        documents = [example.document for example in examples]
+        check = Check(held, map(directions, documents) if norms.normalises else documents, unit)
+        verdicts, heights = {}, {}
         for trust, fits in zip(trusts, zip(*versions, strict=True), strict=True):
             vectors = [fitted.vectors for fitted in fits]
-            heights[trust] = all_scores(vectors, held, unit).mean()
+            heights[trust] = check(vectors, unit).height
             gain = heights[trust] / heights[0] if heights[0] > 0 else 1
-            for radius in self._norms.radii(np.concatenate(vectors), longest, gain):
+            for radius in norms.radii(np.concatenate(vectors), longest, gain):
                 small = stored(list(map(partial(self._finished, radius), fits, examples)))
-                matches[trust, radius] = match_score(small, held) if is_mixed else 0
-                # Other vectors stay undivided, and must gain no more on these than on Ward's.
-                if radius > 1 and is_mixed and matches[trust, radius] < 0.99 * matches[0, 1]:
-                    continue
-                error = query_error(small, held, unit if radius == np.inf else 1)
-                errors[trust, radius] = error if trust else error * _MARGIN
-        trust, radius = min(errors, key=errors.__getitem__)
+                verdicts[trust, radius] = check(small, unit if radius == np.inf else 1)
+        shared = self._probes.geometry.shared if self._probes else 0
+        trust, radius = _chosen(verdicts, has_log, shared, is_mixed=norms.name == "unit")
         return {"trust": trust, "radius": radius}
 
     def reduce(self, document: np.ndarray, plan: Plan, count: int) -> Reduction:
@@ -172,7 +177,8 @@ class Refit(Method):
             notes.append("On a sample the fit was not clearly better, so Ward's vectors are kept.")
         if self._norms.divides_all(radius):
             notes.append(
-                f"Scores are divided by {radius:.3g}: add documents only through the profile."
+                f"Scores are divided by {radius:.3g}, which adds to Mean Error but changes no "
+                "ranking. Add documents only through this run's profile (--save-profile)."
             )
         return notes
 
@@ -196,10 +202,9 @@ class Refit(Method):
         probes, (asked, common) = draw()
         geometry, groups = probes.geometry, grouped(asked)
         # Ward lengthens a mean. For the part that all tokens share, that only adds a bias.
-        shared = float(geometry.mean @ geometry.mean)
-        centres, means, cells = merged(rows, plan, count, protect, lift=1 - shared)
+        centres, means, cells = merged(rows, plan, count, protect, lift=1 - geometry.shared)
         targets, start = nearest(geometry.coloured(rows), groups)[0], geometry.coloured(means)
-        pull = _PULL * (len(rows) / count / _USUAL_CELL) ** (1 + shared) / trust
+        pull = _PULL * (len(rows) / count / _USUAL_CELL) ** (1 + geometry.shared) / trust
         vectors = fit(start, protect, asked, groups, targets, self._effort.rounds, pull)
         upward = probes.origin * len(probes.origin)  # which raises every score by about 1
         level(vectors, protect, asked[:common], groups, targets, upward)
@@ -210,3 +215,22 @@ class Refit(Method):
         if protect := min(self.settings.protect, example.kept):
             vectors[:protect] = self._norms.carried(example.document[:protect], radius)
         return Reduction(fitted.centres, vectors, fitted.cells)
+
+
+def _chosen(
+    verdicts: dict[Setting, Verdict], has_log: bool, shared: float, is_mixed: bool
+) -> Setting:
+    """The best setting that is safely better than the first, which is Ward's.
+
+    :param is_mixed: some vectors stay undivided, and must gain no more on these than on Ward's.
+    """
+    first, ward = next(iter(verdicts.items()))
+    least_gain = _LEAST_GAIN + (0 if has_log else _MORE_IN_CONE * shared)
+    better = [
+        (trust, radius)
+        for (trust, radius), verdict in verdicts.items()
+        if verdict.error < (1 - least_gain) * ward.error
+        and (has_log or verdict.meanless_error < ward.meanless_error)
+        and not (is_mixed and radius > 1 and verdict.match < 0.99 * ward.match)
+    ]
+    return min(better, key=lambda setting: verdicts[setting].error, default=first)

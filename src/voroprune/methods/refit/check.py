@@ -8,28 +8,9 @@ import numpy as np
 from voroprune.kernels.nearest import nearest
 from voroprune.kernels.products import grouped
 from voroprune.kernels.rows import widened
-from voroprune.methods.refit.geometry import Geometry
-from voroprune.methods.refit.probes import Drawn
+from voroprune.methods.refit.probes import Drawn, Probes
 
 _QUERY_TOKENS = 16
-
-
-class HeldOut(NamedTuple):
-    """One document's probes in the model's own coordinates, and its scores for them."""
-
-    groups: np.ndarray
-    targets: np.ndarray
-    common: int
-
-    @staticmethod
-    def of(drawn: Drawn, geometry: Geometry, document: np.ndarray, unit: float) -> "HeldOut":
-        blank = HeldOut(grouped(geometry.coloured(drawn.probes)), drawn.probes[:, 0], drawn.common)
-        return blank._replace(targets=blank.scores(document, unit))
-
-    def scores(self, rows: np.ndarray, unit: float) -> np.ndarray:
-        """:param unit: a length of the rows' own size, which keeps scores within float32."""
-        rows = (widened(rows) / np.float64(unit)).astype(np.float32)
-        return nearest(rows, self.groups)[0][: len(self.targets)]
 
 
 def halves(drawn: Drawn) -> tuple[Drawn, Drawn]:
@@ -38,28 +19,62 @@ def halves(drawn: Drawn) -> tuple[Drawn, Drawn]:
     return Drawn(first, (drawn.common + 1) // 2), Drawn(second, drawn.common // 2)
 
 
-def all_scores(
-    documents: Iterable[np.ndarray], checks: Sequence[HeldOut], unit: float
-) -> np.ndarray:
-    pairs = zip(documents, checks, strict=True)
-    return np.concatenate([check.scores(rows, unit) for rows, check in pairs], dtype=np.float64)
+class HeldOut(NamedTuple):
+    """One document's probes in the model's own coordinates: as drawn, and without their mean."""
+
+    styles: list[np.ndarray]
+    size: int
+    common: int
+
+    @staticmethod
+    def of(drawn: Drawn, probes: Probes) -> "HeldOut":
+        styles = drawn.probes, drawn.probes - probes.origin
+        groups = [grouped(probes.geometry.coloured(style)) for style in styles]
+        return HeldOut(groups, len(drawn.probes), drawn.common)
+
+    def scores(self, rows: np.ndarray, unit: float) -> np.ndarray:
+        rows = (widened(rows) / np.float64(unit)).astype(np.float32)
+        return np.array([nearest(rows, style)[0][: self.size] for style in self.styles], np.float64)
 
 
-def match_score(documents: Iterable[np.ndarray], checks: Sequence[HeldOut]) -> float:
-    """The mean score of the probes that resemble their unit documents, as a top hit's do."""
-    pairs = zip(documents, checks, strict=True)
-    return float(np.mean([check.scores(rows, 1)[check.common :].mean() for rows, check in pairs]))
-
-
-def query_error(documents: Iterable[np.ndarray], checks: Sequence[HeldOut], unit: float) -> float:
-    """The error of a query's score, beyond a common factor and offset, which change no ranking.
-
-    What a document gets wrong for all of its probes counts once for every token of the query.
+class Verdict(NamedTuple):
+    """:param error: of a query's score; `meanless_error` is the same if queries lack the mean.
+    :param height: the mean score; `match` is that of the probes which resemble their document.
     """
-    scores = all_scores(documents, checks, unit)
-    targets = np.concatenate([check.targets for check in checks], dtype=np.float64)
-    scores, targets = scores - scores.mean(), targets - targets.mean()
-    errors = scores * max(0, scores @ targets) / (scores @ scores or 1) - targets
-    each = np.split(errors, np.cumsum([len(check.targets) for check in checks])[:-1])
-    shared = [own[: max(1, check.common)].mean() for own, check in zip(each, checks, strict=True)]
-    return float(np.sqrt(errors.var() + _QUERY_TOKENS * np.var(shared)))
+
+    error: float
+    meanless_error: float
+    height: float
+    match: float
+
+
+class Check:
+    """A `unit` is a length of the documents' own size, which keeps their scores within float32."""
+
+    def __init__(
+        self, held: Sequence[HeldOut], documents: Iterable[np.ndarray], unit: float
+    ) -> None:
+        self._held = held
+        self._targets = self._scores(documents, unit)
+        self._owners = np.repeat(np.arange(len(held)), [own.size for own in held])
+        self._is_common = np.concatenate([np.arange(own.size) < own.common for own in held])
+
+    def __call__(self, documents: Iterable[np.ndarray], unit: float) -> Verdict:
+        scores = self._scores(documents, unit)
+        error, meanless_error = map(self._error, scores, self._targets)
+        return Verdict(error, meanless_error, scores[0].mean(), scores[0, ~self._is_common].mean())
+
+    def _scores(self, documents: Iterable[np.ndarray], unit: float) -> np.ndarray:
+        pairs = zip(self._held, documents, strict=True)
+        return np.hstack([own.scores(rows, unit) for own, rows in pairs])
+
+    def _error(self, scores: np.ndarray, targets: np.ndarray) -> float:
+        """What is left beyond a common factor and offset, which change no ranking.
+
+        What a document gets wrong for all of its probes counts once for every token of a query.
+        """
+        scores, targets = scores - scores.mean(), targets - targets.mean()
+        errors = scores * max(0, scores @ targets) / (scores @ scores or 1) - targets
+        counts = np.bincount(self._owners, self._is_common)
+        shared = np.bincount(self._owners, errors * self._is_common) / np.maximum(counts, 1)
+        return float(np.sqrt(errors.var() + _QUERY_TOKENS * shared.var()))

@@ -51,6 +51,11 @@ class Geometry(NamedTuple):
         empty = np.empty((0, width), np.float32)
         return Geometry(np.zeros(width, np.float32), empty, np.ones(1, np.float32))
 
+    @property
+    def shared(self) -> float:
+        """The part of a token's energy that lies in the mean: near 1 in a narrow cone."""
+        return float(self.mean @ self.mean)
+
     def is_sound(self, width: int) -> bool:
         return (
             is_array(self.mean, (width,), np.float32)

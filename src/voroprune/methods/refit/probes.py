@@ -78,7 +78,8 @@ class Probes(NamedTuple):
 
     @staticmethod
     def from_arrays(arrays: Mapping[str, np.ndarray]) -> "Probes":
-        pool = Pool(*(arrays[name] for name in Pool._fields)) if "entries" in arrays else None
+        has_pool = not arrays.keys().isdisjoint(Pool._fields)
+        pool = Pool(*(arrays[name] for name in Pool._fields)) if has_pool else None
         geometry = Geometry(*(arrays[name] for name in Geometry._fields))
         return Probes(geometry, arrays["origin"], arrays["tokens"], arrays["log"], pool)
 

@@ -48,7 +48,7 @@ def require_queries(budget: Budget, questions: Questions) -> None:
     if budget.min_ndcg is not None:
         _require_enough(budget, len(questions.labels), "judged queries")
     else:
-        _require_enough(budget, len(questions.queries), "queries")
+        _require_enough(budget, len(questions.queries), "different queries")
 
 
 def require_telling(budget: Budget, contest: Contest) -> None:
