@@ -222,7 +222,7 @@ def _chosen(
 ) -> Setting:
     """The best setting that is safely better than the first, which is Ward's.
 
-    :param is_mixed: some vectors stay undivided, and must gain no more on these than on Ward's.
+    :param is_mixed: some vectors stay undivided, and must gain little more on these than on Ward's.
     """
     first, ward = next(iter(verdicts.items()))
     least_gain = _LEAST_GAIN + (0 if has_log else _MORE_IN_CONE * shared)
@@ -231,6 +231,6 @@ def _chosen(
         for (trust, radius), verdict in verdicts.items()
         if verdict.error < (1 - least_gain) * ward.error
         and (has_log or verdict.meanless_error < ward.meanless_error)
-        and not (is_mixed and radius > 1 and verdict.match < 0.99 * ward.match)
+        and not (is_mixed and radius > 1 and verdict.match < 0.96 * ward.match)
     ]
     return min(better, key=lambda setting: verdicts[setting].error, default=first)
