@@ -22,7 +22,8 @@ _COMPETITORS = 100
 
 # How far the truth may lie from the guess, as a share of the loss, and the least overlap that is
 # told. In a narrow cone, a query's padding can decide its ranking, and documents do not show that.
-_DOUBT, _DOUBT_IN_CONE = (0.3, 0.6), (1.5, 0.92)
+# A small part of a corpus lacks the closest competitors, and so looks better than the whole.
+_DOUBT, _DOUBT_IN_PART, _DOUBT_IN_CONE = (0.3, 0.6), (0.3, 0.7), (1.5, 0.92)
 
 
 class OverlapGauge:
@@ -35,7 +36,8 @@ class OverlapGauge:
         sample = Ragged(sample.values, sample.lengths)
         sources = np.concatenate([np.arange(_KEYWORDS), np.arange(_TITLES)]) % len(sample)
         mean = directions(widened(sample.values[:: 1 + len(sample.values) // 16384])).mean(axis=0)
-        self._doubt = _DOUBT if np.linalg.norm(mean) < NARROW_CONE else _DOUBT_IN_CONE
+        doubt = _DOUBT if population <= 8 * len(sample) else _DOUBT_IN_PART
+        self._doubt = doubt if np.linalg.norm(mean) < NARROW_CONE else _DOUBT_IN_CONE
         queries, lengths = _pseudo_queries(sample, sources, mean), np.full(len(sources), _TOKENS)
         dtype = np.result_type(sample.values, np.float32)
         scorer, pieces = Scorer(queries, lengths, dtype), spans(sample.lengths, 1024)
