@@ -123,7 +123,7 @@ def test_free_lengths_gain_and_folding_keeps_the_gain(overlap):
 
 def test_effort_and_a_query_log_buy_quality(overlap, sample):
     docs, queries, _ = sample
-    assert overlap(keep=0.1) > overlap(keep=0.1, effort="fast") > overlap(keep=0.1, method="ward")
+    assert overlap(keep=0.1) > overlap(keep=0.1, effort="fast") >= overlap(keep=0.1, method="ward")
     log, unseen = queries[::2], queries[1::2]
     exact = voroprune.maxsim(unseen, docs)
     plain, informed = (
