@@ -29,6 +29,10 @@ class Unknown(Estimate):
         return f"cannot tell ({self.low:.0%} to {self.high:.0%})"
 
 
+def can_tell(estimate: Estimate | None) -> bool:
+    return estimate is not None and not isinstance(estimate, Unknown)
+
+
 def resampled_means(values: np.ndarray) -> np.ndarray:
     """For (queries,) values: the mean, then its value on each resample of the queries.
 

@@ -17,7 +17,7 @@ from voroprune.methods import method_named
 from voroprune.methods.base import Settings
 from voroprune.paths import PathLike
 from voroprune.pipeline.engine import started
-from voroprune.pipeline.goals.quality import GOALS, require_queries
+from voroprune.pipeline.goals.quality import require_queries, seeks_quality
 from voroprune.pipeline.job import Job
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.queries import distinct, divided
@@ -137,8 +137,8 @@ def shrink(
     )
     kind = method_named(str(settings.method), device)  # before anything is read or started
     _require_storable(settings, profile, output)
-    seeks_quality = not profile and any(goal in GOALS for goal in budget.goals)
-    if seeks_quality and queries is None:
+    goal = budget if seeks_quality(budget, profile) else None
+    if goal and queries is None:
         raise InputError(f"{budget.goals[0]} is measured on queries; give some")
     if queries is None and not (qrels is model is None):
         raise InputError("qrels and model go with queries; give those too")
@@ -153,10 +153,9 @@ def shrink(
         questions = informing = None
         if queries is not None:
             questions = distinct(Questions.read(queries, qrels, source, model, names))
-            if seeks_quality:
+            if goal:
                 require_queries(budget, questions)
-            goal, can_learn = budget if seeks_quality else None, kind.takes_queries and not profile
-            questions, informing = divided(questions, goal, can_learn)
+            questions, informing = divided(questions, goal, kind.takes_queries and not profile)
         place = () if dry_run else (engine, address, work_dir, device)
         with started(source, None if dry_run else output, threads, *place) as running:
             start = partial(

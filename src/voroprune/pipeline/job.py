@@ -16,7 +16,7 @@ from voroprune.paths import PathLike
 from voroprune.pipeline.figures import Gauges
 from voroprune.pipeline.goals import Choice, Trials
 from voroprune.pipeline.goals.error import within_error
-from voroprune.pipeline.goals.quality import GOALS, meeting_quality, require_telling
+from voroprune.pipeline.goals.quality import meeting_quality, require_telling, seeks_quality
 from voroprune.pipeline.goals.size import within_size
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.ranking import Ranking
@@ -46,7 +46,7 @@ class Job:
         self._sample: dict[int, np.ndarray] = {}
         self._lengths: list[np.ndarray] = []
         self._scores: list[Scored] = []
-        self._seeks_quality = not self.profile and any(goal in GOALS for goal in self.budget.goals)
+        self._seeks_quality = seeks_quality(self.budget, self.profile)
 
     def done(self, save_profile: PathLike | None = None) -> Shrunk:
         run, budget, total = self.run, self.budget, int(self.run.survey.lengths.sum())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from voroprune.display import Shown
-from voroprune.evaluation.intervals import Estimate, Unknown
+from voroprune.evaluation.intervals import Estimate, can_tell
 from voroprune.evaluation.mean_error import Errors, Tail
 from voroprune.evaluation.measures import NDCG, Evaluation
 from voroprune.pipeline.figures import Gauges
@@ -78,8 +78,7 @@ class Report(Shown):
     @property
     def can_tell(self) -> bool:
         """False if only the range of `estimated_overlap` means anything, or there is none."""
-        guess = self.estimated_overlap
-        return guess is not None and not isinstance(guess, Unknown)
+        return can_tell(self.estimated_overlap)
 
     @property
     def notes(self) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from voroprune.budget import Budget
 from voroprune.display import Shown, Table, as_csv
 from voroprune.errors import InputError
-from voroprune.evaluation.intervals import Estimate, Unknown
+from voroprune.evaluation.intervals import Estimate, can_tell
 from voroprune.evaluation.measures import FEWEST_DOCUMENTS, NDCG
 from voroprune.evaluation.qrels import Qrels
 from voroprune.inputs import Documents
@@ -42,7 +42,7 @@ class Point(NamedTuple):
     @property
     def can_tell(self) -> bool:
         """False if only the range of `overlap` means anything, or there is none."""
-        return self.overlap is not None and not isinstance(self.overlap, Unknown)
+        return can_tell(self.overlap)
 
 
 class Fit(NamedTuple):

@@ -26,7 +26,7 @@ class Voronoi(Method):
         self, settings: Settings, learned: Mapping[str, np.ndarray], corpus: Corpus
     ) -> None:
         super().__init__(settings, learned, corpus)
-        given = learned.get("drawn", settings.probes)
+        given = self._chosen_probes()
         if isinstance(given, np.ndarray):
             self._probes = Probes.given(given)
         else:
@@ -46,8 +46,11 @@ class Voronoi(Method):
         # A removal only ever raises the other tokens' errors, so this evens out rounding alone.
         return Plan(order, np.maximum.accumulate(np.maximum(errors, 0)))
 
+    def _chosen_probes(self) -> int | np.ndarray | None:
+        return self.settings.probes
+
     def _probe_count(self, length: int) -> int:
-        is_default = self.settings.probes is None and not self.learned
+        is_default = self._chosen_probes() is None
         return default_probe_count(length) if is_default else self._probes.count
 
     def _step_size(self, length: int) -> int:
@@ -73,6 +76,9 @@ class CorpusProbed(Voronoi):
         return drawn is None or (
             is_array(drawn, (len(drawn), width), np.float32) and bool(drawn.any())
         )
+
+    def _chosen_probes(self) -> np.ndarray | None:
+        return self.learned.get("drawn")
 
 
 class Static(Voronoi):

@@ -15,6 +15,7 @@ from voroprune.evaluation.questions import Questions
 from voroprune.evaluation.search import Hits
 from voroprune.pipeline.goals import Choice, Trials
 from voroprune.pipeline.pieces import Piece
+from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.reducer import Reducer
 from voroprune.pipeline.run import Run
 
@@ -39,6 +40,11 @@ GOALS = {
     "min_overlap": Goal("top-10 overlap", Contest.overlaps, 0.2, -2.6),
     "min_ndcg": Goal("share of nDCG@10", Contest.ndcgs, 0.5, -4.7),
 }
+
+
+def seeks_quality(budget: Budget, profile: Profile | None) -> bool:
+    """A profile's budget may name a quality, but its cut is settled."""
+    return not profile and any(goal in GOALS for goal in budget.goals)
 
 
 def require_queries(budget: Budget, questions: Questions) -> None:
