@@ -24,9 +24,9 @@ from common import Dataset, digest, publish, seconds, table
 
 import voroprune
 from voroprune import Collection
+from voroprune.paths import files_below
 from voroprune.pipeline.cluster import private_environment
 from voroprune.stores import write_store
-from voroprune.stores.atomic import files_below
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import plaid_files

@@ -1,6 +1,5 @@
 """Reading and writing whole collections."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -55,5 +54,5 @@ def convert(
     output.check(overwrite, [local_path(docs), *(store.files if store else ())])
     with opened(store or docs, **options) as source:
         batches = progress.counted(checked_batches(source), "Writing")
-        output.write((output.form.stored(batch, batch) for batch in batches), overwrite, math.inf)
+        output.save((output.form.stored(batch, batch) for batch in batches), overwrite)
     return output

@@ -1,12 +1,10 @@
 """Turns what users hold (arrays, tensors, iterators, paths) into a source of batches."""
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, repeat
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +13,7 @@ from numpy.typing import ArrayLike
 from voroprune import stores
 from voroprune.collection import Collection, Source, batch_rows, checked_ids
 from voroprune.errors import InputError, blaming
+from voroprune.spill import scratch
 from voroprune.stores.base import Store
 
 Documents: TypeAlias = str | os.PathLike[str] | Iterable[Any]
@@ -61,8 +60,8 @@ def opened(
     if is_rereadable:
         yield arrays
         return
-    with tempfile.TemporaryDirectory(prefix="voroprune-") as folder:
-        spool = Path(folder, "spool")
+    with scratch() as folder:
+        spool = folder / "spool"
         stores.write_store(arrays.batches(), spool)
         yield _Held(name, stores.open_store(spool))
 

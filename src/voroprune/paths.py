@@ -24,3 +24,15 @@ def is_url(given: object) -> bool:
 def without_secrets(url: str) -> str:
     """A URL as messages may show it: no password, and no query."""
     return re.sub(r"(?<=://).*@", "", url).partition("?")[0]
+
+
+def files_below(path: Path) -> list[Path]:
+    """The files of a folder at any depth, also through links; or the file itself."""
+    if not path.is_dir():
+        return [path]
+    files = []
+    for folder, below, names in os.walk(path, followlinks=True):
+        real = Path(folder).resolve()
+        below[:] = [name for name in below if not real.is_relative_to((real / name).resolve())]
+        files += [Path(folder, name) for name in names]
+    return sorted(files)

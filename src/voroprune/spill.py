@@ -1,14 +1,19 @@
-"""Arrays that grow with the collection. Large ones live in files, which the system pages."""
+"""Temporary space: folders, and arrays so large that they live in files, which the system pages."""
 
 import math
 import os
+import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 from numpy.typing import DTypeLike
 
 SPILL_BYTES = 16 << 20
+_PREFIX = "voroprune-scratch-"
 
 
 def spilled(shape: tuple[int, ...], dtype: DTypeLike, path: Path | None = None) -> np.ndarray:
@@ -21,3 +26,25 @@ def spilled(shape: tuple[int, ...], dtype: DTypeLike, path: Path | None = None) 
         if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(file.fileno(), 0, size)
         return np.memmap(file, dtype, "r+", shape=shape)
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A private temporary folder. If this process is killed, the next one removes it."""
+    sweep()
+    with (
+        tempfile.TemporaryDirectory(prefix=_PREFIX) as home,
+        FileLock(Path(home, "lock"), thread_local=False),
+    ):
+        (folder := Path(home, "work")).mkdir(0o700)
+        yield folder
+
+
+def sweep() -> None:
+    """Remove the scratch folders whose lock no process holds any more."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/work"):
+        with suppress(OSError):  # it is in use, or has just gone
+            owner = folder.parent.lstat().st_uid
+            if not hasattr(os, "getuid") or owner == os.getuid():
+                with FileLock(folder.with_name("lock"), blocking=False):
+                    shutil.rmtree(folder.parent)

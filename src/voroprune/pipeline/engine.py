@@ -17,12 +17,12 @@ from voroprune import progress
 from voroprune.collection import Source
 from voroprune.errors import InputError
 from voroprune.parallel import Workers, workers
-from voroprune.paths import PathLike, as_path
+from voroprune.paths import PathLike, as_path, files_below
 from voroprune.pipeline.checkpoints import Checkpoints
 from voroprune.pipeline.steps import Step
 from voroprune.sizes import readable_size, total_bytes
 from voroprune.spill import spilled
-from voroprune.stores.atomic import beside, claimed, clear, files_below, nearest_folder
+from voroprune.stores.atomic import beside, claimed, clear, nearest_folder
 from voroprune.stores.base import Store, Target
 
 ENGINES = ("local", "ray")

@@ -108,7 +108,7 @@ class Job:
         if self.target is None:
             return Collection.concatenate(self._batches(choice, contest))
         self.target.form = choice.reducer.form
-        self.target.write(self._batches(choice, contest), self.overwrite, most_bytes)
+        self.target.save(self._batches(choice, contest), self.overwrite, most_bytes)
         return self.target
 
     def _batches(self, choice: Choice, contest: Contest | None) -> Iterator[Collection]:

@@ -6,9 +6,9 @@ from typing import Any
 from voroprune.collection import Collection
 from voroprune.errors import InputError
 from voroprune.files import gathered
+from voroprune.paths import files_below
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.report import Report
-from voroprune.stores.atomic import files_below
 from voroprune.stores.base import Store, Target, file_stamp
 
 

@@ -13,7 +13,7 @@ from voroprune.paths import PathLike, as_path
 from voroprune.stores.address import Address, address_of
 from voroprune.stores.base import Floats, Form, Store, Target
 from voroprune.stores.file_target import FileTarget
-from voroprune.stores.local import LocalTarget
+from voroprune.stores.privacy import Privacy
 
 _FLOATS = ("float16", "float32", "float64")
 
@@ -61,9 +61,7 @@ def open_target(
         path = as_path(address.place)
         is_plain = is_conversion or path.suffix.lower() in (".npz", ".npy", ".parquet")
         opened = FileTarget(path) if is_plain or not source else target_like(source, path, nbits)
-    if isinstance(opened, LocalTarget) and source and source.path:
-        mode = source.path.stat().st_mode
-        opened.closed_to = sum(bits for bits in (0o070, 0o007) if not mode & bits)
+    opened.source, opened.privacy = source, Privacy.of(source)
     if nbits is not None and not opened.takes_nbits:
         raise InputError("nbits applies to a PLAID target, made from a PLAID index; drop it")
     if dtype is not None:

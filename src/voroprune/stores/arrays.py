@@ -1,6 +1,7 @@
 """Named .npy arrays in a folder or a .npz file, read in pieces and never unpickled."""
 
 import errno
+import io
 import json
 import math
 import os
@@ -83,18 +84,21 @@ class ArrayReader:
 
 
 @contextmanager
-def open_arrays(path: Path) -> Iterator[dict[str, ArrayReader]]:
-    """The arrays at `path` by name. Any fault found inside the block is put down to `path`."""
+def open_arrays(path: Path, content: bytes | None = None) -> Iterator[dict[str, ArrayReader]]:
+    """The arrays at `path` by name. Any fault found inside the block is put down to `path`.
+
+    :param content: that of a .npz file which is held elsewhere, and which `path` only names.
+    """
     with reading(path), ExitStack() as stack:
         members: list[tuple[str, IO[bytes], int]]
-        if path.is_dir():
+        if content is None and path.is_dir():
             members = [
                 (file.stem, stack.enter_context(file.open("rb")), file.stat().st_size)
                 for file in array_files(path)
             ]
         else:
-            archive = stack.enter_context(zipfile.ZipFile(path))
-            size = path.stat().st_size
+            zipped = zipfile.ZipFile(path if content is None else io.BytesIO(content))
+            archive, size = stack.enter_context(zipped), len(content or b"") or path.stat().st_size
             if any(
                 i.file_size > size * (_DEFLATION if i.compress_type else 1)
                 for i in archive.infolist()

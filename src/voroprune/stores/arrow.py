@@ -11,6 +11,8 @@ from voroprune.collection import Collection
 from voroprune.errors import InputError
 from voroprune.ragged import Ragged
 
+RECORD_KEY = b"voroprune.record"
+
 # These describe the columns of the file that they came with, and would mislead in another.
 _SCHEMA_DESCRIPTIONS = (b"pandas", b"huggingface", b"org.apache.spark.sql.parquet.row.metadata")
 
@@ -81,7 +83,7 @@ def from_record_batch(
     metadata = {
         key.decode(errors="replace"): np.array(value.decode(errors="replace"))
         for key, value in (records.schema.metadata or {}).items()
-        if key not in _SCHEMA_DESCRIPTIONS
+        if key not in (*_SCHEMA_DESCRIPTIONS, RECORD_KEY)
     }
     vectors = values.to_numpy(zero_copy_only=False).reshape(len(rows), width)
     return Collection(vectors, lengths, ids, token_data, columns, metadata, members)

@@ -10,7 +10,9 @@ from filelock import FileLock, Timeout
 from xxhash import xxh32_hexdigest
 
 from voroprune.errors import InputError
-from voroprune.paths import PathLike, as_path, is_url
+from voroprune.paths import PathLike, as_path, files_below, is_url
+from voroprune.stores.privacy import Privacy
+from voroprune.stores.swap import swapped
 
 Rule = Callable[[Path], bool]
 """Whether a file in a target folder is part of a collection, so that it may be replaced."""
@@ -54,18 +56,6 @@ def check_target(
             )
 
 
-def files_below(path: Path) -> list[Path]:
-    """The files of a folder at any depth, also through links; or the file itself."""
-    if not path.is_dir():
-        return [path]
-    files = []
-    for folder, below, names in os.walk(path, followlinks=True):
-        real = Path(folder).resolve()
-        below[:] = [name for name in below if not real.is_relative_to((real / name).resolve())]
-        files += [Path(folder, name) for name in names]
-    return sorted(files)
-
-
 def nearest_folder(path: Path) -> Path:
     return next(folder for folder in path.parents if folder.exists())
 
@@ -73,7 +63,7 @@ def nearest_folder(path: Path) -> Path:
 def beside(target: Path, purpose: str) -> Path:
     """A hidden folder's path on the target's file system, the same for each run on that target."""
     real = target.resolve()
-    name = f".voroprune-{purpose}-{real.name[:40]}-{xxh32_hexdigest(os.fsencode(real))}"
+    name = f".voroprune-{purpose}-{real.name[:40]}-{_mark(real)}"
     # The target's own folder may have been made since an earlier run began.
     earlier = (folder / name for folder in real.parents if (folder / name).is_dir())
     return next(earlier, nearest_folder(real) / name)
@@ -119,27 +109,41 @@ def flush(path: Path) -> None:
 
 
 @contextmanager
-def staged(target: Path, overwrite: bool, is_part: Rule | None = None) -> Iterator[Path]:
+def staged(
+    target: Path, overwrite: bool, is_part: Rule | None = None, privacy: Privacy | None = None
+) -> Iterator[Path]:
     """A path at which to build a file or folder; it becomes `target` if the block succeeds."""
     check_target(target, overwrite, (), is_part)
     real = target.resolve()
     # A rename is atomic only within one file system, so work beside the target.
     with claimed(beside(real, "partial"), target) as workshop:
-        new, old = workshop / "new", workshop / "old"
+        # While the old target is the only one, it must not lie among what users may delete.
+        new, old = workshop / "new", real.with_name(f"{real.name[:40]}.replaced-{_mark(real)}")
 
         def tidy() -> None:
-            if old.exists() and not real.exists():
-                old.rename(real)
             clear(workshop)
+            if old.exists():
+                old.rename(workshop / "old" if real.exists() else real)
+                clear(workshop)
 
         tidy()  # after a run that was killed
         try:
             yield new
             flush(new)
             check_target(target, overwrite, (), is_part)
-            real.parent.mkdir(parents=True, exist_ok=True)
-            if real.exists() and (real.is_dir() or new.is_dir()):
+            privacy = Privacy.of(privacy, real)
+            for folder in reversed([folder for folder in real.parents if not folder.exists()]):
+                folder.mkdir(exist_ok=True)
+                privacy.apply(folder, real)
+            privacy.apply(new, real)
+            if not real.exists() or not (real.is_dir() or new.is_dir()):
+                new.replace(real)
+            elif not swapped(new, real):
                 real.rename(old)
-            new.replace(real)
+                new.rename(real)
         finally:
             tidy()
+
+
+def _mark(real: Path) -> str:
+    return xxh32_hexdigest(os.fsencode(real))

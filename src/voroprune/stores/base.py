@@ -1,5 +1,8 @@
 """What every store is: a source to read, a target to write, and the form that vectors take."""
 
+import math
+import shlex
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,12 +16,23 @@ from voroprune.collection import Collection, Source, token_rows
 from voroprune.errors import InputError
 from voroprune.ragged import spans
 from voroprune.sizes import total_bytes
+from voroprune.stores.privacy import Privacy
+from voroprune.stores.record import Ledger, Record, marks_of
 
 SHARD_VALUES = 1 << 23
 """Numbers in a shard, the unit of checkpoints and of work on a cluster."""
 
 DOCUMENT_ID = "document_id"
 """The column that names the document that each passage is from, where several share one."""
+
+RECORD = "_voroprune.record"
+"""The file in which a folder keeps its record. Parquet's readers skip names that start so."""
+
+UNSET = "unset"
+"""The metric of a store where each query chooses one, and the default is no dot product."""
+
+_RUNS = 64
+_EMPTY_MARK = marks_of(Collection(np.empty((0, 1)), [0]))  # as a deleted document may stay
 
 Block = tuple[int, Collection]
 """Consecutive documents, after the number of the first."""
@@ -36,7 +50,7 @@ class Store(ABC):
     """The local files that count toward its size."""
 
     metric: str | None = None
-    """`cosine` or `dot`, if the store says how it scores."""
+    """`cosine`, `dot` or `UNSET`, if the store says how it scores."""
 
     row_bytes: int | None = None
     """The bytes of one stored vector, if that is not a row of floats."""
@@ -65,6 +79,22 @@ class Store(ABC):
 
     def batches(self) -> Iterator[Collection]:
         return (block for _, block in self.blocks())
+
+    def some(self, values: int) -> Collection:
+        """Documents with about that many numbers in all, without reading the others."""
+        numbers = spread(self.sizes(), values)
+        return Collection.concatenate(selected(self, numbers) if len(numbers) else self.batches())
+
+    def record(self) -> bytes | None:
+        """What the `Target` that wrote this store left in it."""
+        return next((file.read_bytes() for file in self._record_file()), None)
+
+    @property
+    def privacy(self) -> Privacy:
+        return Privacy.of(self.path)
+
+    def _record_file(self) -> list[Path]:
+        return [self.path / RECORD] if self.path and (self.path / RECORD).is_file() else []
 
     def shards(self) -> list[np.ndarray]:
         return shards_of(np.arange(len(sizes := self.sizes())), sizes)
@@ -138,6 +168,70 @@ class Target(ABC):
     copies = 1
     """How many times its size it takes on disk while it is written."""
 
+    most_marks = sys.maxsize
+    """How many documents its record has room to list."""
+
+    privacy = Privacy()
+    source: Store | None = None
+    _recording: Callable[[], Record] | None = None
+
+    @property
+    def later(self) -> str:
+        """The Python expression that shrinks later documents for this target."""
+        return f"voroprune.shrink(embeddings, profile={self.name!r})"
+
+    def how_to_add(self) -> str:
+        """One line of Python or shell that adds documents to this target."""
+        return f"voroprune shrink MORE_DOCUMENTS MORE_SHRUNK --profile {shlex.quote(self.name)}"
+
+    def save(
+        self,
+        batches: Iterable[Collection],
+        overwrite: bool,
+        most_bytes: float = math.inf,
+        amend: Callable[[Record], Record] = lambda record: record,
+    ) -> None:
+        """`write` with a record, which `amend` completes once the batches have passed."""
+        ledger = Ledger()
+        self._recording = lambda: amend(ledger.record())
+        try:
+            self.write(ledger.noting(batches), overwrite, most_bytes)
+        finally:
+            self._recording = None
+
+    def record(self) -> bytes:
+        """For `write` to keep with the documents, after its last batch. It may be empty."""
+        record = self._recording() if self._recording else None
+        return record.to_bytes(self.most_marks) if record and self.needs(record) else b""
+
+    def needs(self, record: Record) -> bool:
+        return True
+
+    def require_replaceable(self) -> None:
+        """Refuse to replace a target that holds anything but what voroprune wrote there."""
+        cure = "choose another name, or delete it yourself"
+        try:
+            record = record_of(old := self.opened())
+        except InputError as error:
+            reason = str(error).rpartition(";")[0] or error
+            raise InputError(f"{self.name}: it would be lost unread ({reason}); {cure}") from None
+        if record is None:
+            raise InputError(
+                f"{self.name}: nothing shows that voroprune wrote it, and all of it would be lost; "
+                + cure
+            )
+        marks = np.concatenate([marks_of(batch) for batch in old.batches()])
+        gained = len(marks) - record.documents
+        if record.is_complete:
+            # The source may have been made of this target, and then holds what that had gained.
+            known = [record.marks, (record_of(self.source) or record).marks, _EMPTY_MARK]
+            gained = int(np.count_nonzero(~np.isin(marks, np.concatenate(known))))
+        if gained > 0:
+            raise InputError(
+                f"{self.name}: {gained:,} of its documents came in after it was made, and would be "
+                f"lost; {cure}"
+            )
+
     def reading(self, source: Store) -> Store:
         """The source, as it must be read to be written here."""
         return source
@@ -160,6 +254,24 @@ class Target(ABC):
     @abstractmethod
     def opened(self) -> Store:
         """What was written."""
+
+
+def record_of(source: object) -> Record | None:
+    """That of a store, or of a collection that was read from one or shrunk."""
+    if not isinstance(source, Store):
+        return getattr(source, "record", None)
+    content = source.record()
+    return Record.from_bytes(content, source.name) if content else None
+
+
+def spread(sizes: np.ndarray, values: int) -> np.ndarray:
+    """Short runs of documents from all over a collection, with about that many numbers in all."""
+    count = int(len(sizes) * min(1, values / max(1, sizes.sum())))
+    runs = max(1, min(_RUNS, count))
+    starts = np.arange(runs) * len(sizes) // runs
+    return np.unique(
+        np.minimum(starts[:, None] + np.arange(-(-max(count, 1) // runs)), len(sizes) - 1)
+    )[: len(sizes)]
 
 
 def selected(source: Source, numbers: np.ndarray) -> Iterator[Collection]:

@@ -5,8 +5,14 @@ from pathlib import Path
 
 from voroprune.collection import Collection
 from voroprune.errors import InputError
-from voroprune.stores.base import Store
+from voroprune.stores.base import Store, record_of
 from voroprune.stores.local import LocalTarget
+from voroprune.stores.numpy_files import NumpyStore, write_folder, write_npz
+from voroprune.stores.record import Record
+
+_FILES = (".npz", ".parquet")
+_PART = "part-0.parquet"
+_OWN_ARRAYS = ("vectors", "lengths", "ids", "members", "member_lengths")
 
 
 class FileTarget(LocalTarget):
@@ -18,6 +24,8 @@ class FileTarget(LocalTarget):
         if self._suffix == ".npy":
             raise InputError(f"{path}: one .npy file is not enough; name a folder or a .npz file")
         self.copies = 2 if self._suffix == ".npz" else 1
+        if self._suffix == ".parquet":
+            self.most_marks = 1 << 20  # every reader of the file loads its footer
         self._is_parquet = self._suffix == ".parquet" or (
             self._suffix != ".npz" and folder_format == "parquet"
         )
@@ -26,19 +34,24 @@ class FileTarget(LocalTarget):
         if self._is_parquet:
             from voroprune.stores.parquet import write_parquet
 
-            if self._suffix != ".parquet":
+            if self._suffix == ".parquet":
+                write_parquet(batches, path, self.record)
+            else:
                 path.mkdir()
-                path /= "part-0.parquet"
-            write_parquet(batches, path)
+                write_parquet(batches, path / _PART)
+        elif self._suffix == ".npz":
+            write_npz(batches, path, self.record)
         else:
-            from voroprune.stores.numpy_files import write_folder, write_npz
+            write_folder(batches, path)
 
-            (write_npz if self._suffix == ".npz" else write_folder)(batches, path)
+    def needs(self, record: Record) -> bool:
+        return bool(record.profile or len(record.shrunk)) or self._suffix not in _FILES
 
     def is_part(self, file: Path) -> bool:
-        if file.suffix == ".npy":
-            return len(file.parts) == 1 and (self.path / "vectors.npy").exists()
-        return len(file.parts) == 1 and file.match("part-*.parquet")
+        if not (self.path / "vectors.npy").exists():
+            return file == Path(_PART)
+        names = (*_OWN_ARRAYS, *(record_of(NumpyStore(self.path)) or Record()).arrays)
+        return file in [Path(f"{name}.npy") for name in names]
 
     def opened(self) -> Store:
         from voroprune.stores import open_store

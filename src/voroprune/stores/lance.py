@@ -16,9 +16,9 @@ import pyarrow.compute as pc
 from voroprune.collection import BATCH_VALUES, Collection, are_unit, row_norms
 from voroprune.errors import InputError, blaming, needing, one_line
 from voroprune.kernels.rows import directions, widened
+from voroprune.paths import files_below
 from voroprune.stores.address import Address
 from voroprune.stores.arrow import list_lengths, to_record_batch
-from voroprune.stores.atomic import files_below
 from voroprune.stores.base import Block, Store, wanted_spans
 from voroprune.stores.local import LocalTarget
 from voroprune.stores.table import Records, TableStore, is_multivector, require_vectors

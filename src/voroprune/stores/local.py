@@ -1,14 +1,15 @@
 """Targets that are built beside their path, and then moved there."""
 
-import tempfile
 from abc import abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
 
 from voroprune.collection import Collection
+from voroprune.paths import files_below
 from voroprune.sizes import total_bytes
-from voroprune.stores.atomic import check_target, files_below, staged
-from voroprune.stores.base import Target
+from voroprune.spill import scratch
+from voroprune.stores.atomic import check_target, staged
+from voroprune.stores.base import RECORD, Target
 
 
 class TooLargeError(Exception):
@@ -20,8 +21,6 @@ class TooLargeError(Exception):
 
 class LocalTarget(Target):
     path: Path
-    closed_to = 0
-    """Permission bits to withhold, so that the output is no more open than its source."""
 
     def __init__(self, path: Path) -> None:
         self.name = str(path)
@@ -36,22 +35,38 @@ class LocalTarget(Target):
         """Whether this file, relative to the target, may be replaced along with it."""
 
     def check(self, overwrite: bool, inputs: Iterable[object]) -> None:
-        check_target(self.name, overwrite, inputs, self.is_part)
+        check_target(self.name, overwrite, inputs, self._is_own)
+        self._require_known()
 
     def write(self, batches: Iterable[Collection], overwrite: bool, most_bytes: float) -> None:
-        with staged(Path(self.name), overwrite, self.is_part) as path:
+        with staged(Path(self.name), overwrite, self._is_own, self.privacy) as path:
             self.build_within(batches, path, most_bytes)
-            path.chmod(path.stat().st_mode & ~self.closed_to)
+            if overwrite:
+                self._require_known()
 
     def build_within(self, batches: Iterable[Collection], path: Path, most_bytes: float) -> None:
         self.build(batches, path)
+        self.keep_record(path)
         if (size := _size(path)) > most_bytes:
             raise TooLargeError(size)
 
+    def keep_record(self, path: Path) -> None:
+        """In a folder that was just built. A single file has taken it in already."""
+        if path.is_dir() and (record := self.record()):
+            (path / RECORD).write_bytes(record)
+
     def bytes_for(self, batches: Iterable[Collection]) -> int:
-        with tempfile.TemporaryDirectory(prefix="voroprune-") as folder:
-            self.build(batches, Path(folder, "new"))
-            return _size(Path(folder, "new"))
+        with scratch() as folder:
+            self.build(batches, folder / "new")
+            return _size(folder / "new")
+
+    def _is_own(self, file: Path) -> bool:
+        return file == Path(RECORD) or self.is_part(file)
+
+    def _require_known(self) -> None:
+        """A single file that the user names is replaced whatever it holds."""
+        if self.path.is_dir() and files_below(self.path):
+            self.require_replaceable()
 
 
 def _size(path: Path) -> int:

@@ -2,7 +2,7 @@
 
 import shutil
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ from voroprune.ragged import Ragged, offsets_of
 from voroprune.stores.arrays import ArrayReader, ArrayWriter, array_files, open_arrays
 from voroprune.stores.base import Block, Store, wanted_spans
 
+_RECORD_ARRAY = "_voroprune_record"
+
 
 class NumpyStore(Store):
     path: Path
@@ -23,7 +25,13 @@ class NumpyStore(Store):
         self.path = path
         self.name = str(path)
         self.format = "npy" if path.is_dir() else "npz"
-        self.files = array_files(path) if path.is_dir() else [path]
+        self.files = array_files(path) + self._record_file() if path.is_dir() else [path]
+
+    def record(self) -> bytes | None:
+        if self.path.is_dir():
+            return super().record()
+        with open_arrays(self.path) as arrays:
+            return arrays[_RECORD_ARRAY].whole().tobytes() if _RECORD_ARRAY in arrays else None
 
     def sizes(self) -> np.ndarray:
         with open_arrays(self.path) as arrays:
@@ -33,6 +41,7 @@ class NumpyStore(Store):
     def blocks(self, numbers: np.ndarray | None = None) -> Iterator[Block]:
         with open_arrays(self.path) as arrays:
             vectors, lengths = _pop_layout(arrays)
+            arrays.pop(_RECORD_ARRAY, None)
             ids = np.arange(len(lengths))
             if "ids" in arrays:
                 ids = checked_ids(arrays.pop("ids").whole(), len(lengths))
@@ -116,10 +125,12 @@ def write_folder(batches: Iterable[Collection], folder: Path) -> None:
             writer.finish()
 
 
-def write_npz(batches: Iterable[Collection], path: Path) -> None:
+def write_npz(batches: Iterable[Collection], path: Path, record: Callable[[], bytes]) -> None:
     # A zip file takes one member at a time, and batches bring a piece of each.
     folder = path.with_name("members")
     write_folder(batches, folder)
+    if content := record():
+        np.save(folder / _RECORD_ARRAY, np.frombuffer(content, np.uint8))
     with zipfile.ZipFile(path, "w") as archive:
         for file in array_files(folder):
             with file.open("rb") as source, archive.open(file.name, "w", force_zip64=True) as sink:

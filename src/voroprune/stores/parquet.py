@@ -1,6 +1,7 @@
 """One Parquet file or a folder of them, with a row for each document."""
 
-from collections.abc import Iterable, Iterator
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path, PurePosixPath
@@ -16,8 +17,9 @@ from voroprune.collection import BATCH_VALUES, Collection
 from voroprune.errors import InputError, blaming, one_line
 from voroprune.paths import is_url, without_secrets
 from voroprune.ragged import spans
+from voroprune.sizes import total_bytes
 from voroprune.stores import base
-from voroprune.stores.arrow import to_record_batch
+from voroprune.stores.arrow import RECORD_KEY, to_record_batch
 from voroprune.stores.objects import file_system, reaching
 from voroprune.stores.table import Records, TableStore, require_vectors
 
@@ -94,11 +96,16 @@ class ParquetStore(TableStore):
                 shards += np.array_split(numbers, min(count, len(numbers)))
         return shards or [np.arange(0)]
 
+    def record(self) -> bytes | None:
+        with self._opened(next(iter(self._groups))) as file:
+            text = (file.metadata.metadata or {}).get(RECORD_KEY)
+        return b64decode(text) if text else super().record()
+
     def stamp(self) -> object:
         return [(part.path, part.size, part.mtime_ns) for part in self._parts()]
 
     def disk_bytes(self) -> int:
-        return sum(part.size for part in self._parts())
+        return sum(part.size for part in self._parts()) + total_bytes(self._record_file())
 
     def _parts(self) -> list[fs.FileInfo]:
         """The data files. By Parquet's custom, '.' and '_' start the names of others."""
@@ -154,7 +161,9 @@ class ParquetStore(TableStore):
                 ) from None
 
 
-def write_parquet(batches: Iterable[Collection], path: Path) -> None:
+def write_parquet(
+    batches: Iterable[Collection], path: Path, record: Callable[[], bytes] | None = None
+) -> None:
     tables = map(to_record_batch, batches)
     first = next(tables)
     # No one filters by the range of a vector's numbers, and finding it takes a third of the time.
@@ -172,6 +181,8 @@ def write_parquet(batches: Iterable[Collection], path: Path) -> None:
                 group, size = [], 0
         if group:
             out.write_table(pa.Table.from_batches(group))
+        if record and (content := record()):
+            out.add_key_value_metadata({RECORD_KEY: b64encode(content)})
 
 
 def _unified(earlier: pa.Schema, schema: pa.Schema) -> pa.Schema:

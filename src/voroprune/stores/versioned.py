@@ -1,5 +1,6 @@
-"""Our own files, rankings and profiles: a .npz of plain arrays with a JSON header."""
+"""Rankings, profiles and records: a .npz of plain arrays with a JSON header."""
 
+import io
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from voroprune.errors import InputError
 from voroprune.paths import PathLike, as_path
 from voroprune.stores.arrays import ArrayReader, open_arrays
 from voroprune.stores.atomic import staged
+from voroprune.stores.privacy import Privacy
 
 _HEADER = "voroprune"
 
@@ -23,10 +25,16 @@ def save_versioned(
     fields: Mapping[str, Any],
     arrays: Mapping[str, Any],
     overwrite: bool,
+    privacy: Privacy | None = None,
 ) -> None:
-    header = json.dumps({"kind": kind, "version": version, **fields}, default=np.generic.item)
-    with staged(as_path(path), overwrite) as new, new.open("wb") as file:
-        np.savez(file, **{_HEADER: np.array(header), **arrays})
+    with staged(as_path(path), overwrite, privacy=privacy) as new, new.open("wb") as file:
+        np.savez(file, **_with_header(kind, version, fields, arrays))
+
+
+def packed(kind: str, version: int, fields: Mapping[str, Any], arrays: Mapping[str, Any]) -> bytes:
+    """The content of such a file, compressed."""
+    np.savez_compressed(file := io.BytesIO(), **_with_header(kind, version, fields, arrays))
+    return file.getvalue()
 
 
 def kind_of(path: Path) -> str | None:
@@ -37,12 +45,12 @@ def kind_of(path: Path) -> str | None:
 
 @contextmanager
 def open_versioned(
-    path: PathLike, kind: str, newest: int
+    path: PathLike, kind: str, newest: int, content: bytes | None = None
 ) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
     """The header and the arrays. A part that the block misses is reported as damage."""
-    if not as_path(path).is_file():
+    if content is None and not as_path(path).is_file():
         raise InputError(f"{path}: no such file; give the path of a {kind}")
-    with open_arrays(as_path(path)) as arrays:
+    with open_arrays(as_path(path), content) as arrays:
         try:
             header = _pop_header(arrays)
             if header.get("kind") != kind:
@@ -54,7 +62,15 @@ def open_versioned(
                 )
             yield header, {name: array.whole() for name, array in arrays.items()}
         except (KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"the {kind} is damaged ({error!r}); make it again") from None
+            fault = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise InputError(f"the {kind} is damaged ({fault}); make it again") from None
+
+
+def _with_header(
+    kind: str, version: int, fields: Mapping[str, Any], arrays: Mapping[str, Any]
+) -> dict[str, Any]:
+    header = json.dumps({"kind": kind, "version": version, **fields}, default=np.generic.item)
+    return {_HEADER: np.array(header), **arrays}
 
 
 def _pop_header(arrays: dict[str, ArrayReader]) -> dict[str, Any]:

@@ -10,10 +10,10 @@ import numpy as np
 from voroprune.collection import Collection, batch_rows
 from voroprune.errors import InputError
 from voroprune.kernels.rows import widened
+from voroprune.paths import files_below
 from voroprune.ragged import offsets_of
 from voroprune.sizes import readable_size, total_bytes
 from voroprune.stores.arrays import read_json
-from voroprune.stores.atomic import files_below
 from voroprune.stores.base import DOCUMENT_ID, Block, Store, among, wanted_spans
 from voroprune.stores.plaid.codec import CODES, NBITS, RESIDUALS, Codec
 from voroprune.stores.plaid.id_maps import read_names
@@ -48,7 +48,7 @@ class PlaidStore(Store):
         self.folder = path / INNER if (path / INNER).is_dir() else path
         self.is_stanford = (self.folder / "centroids.pt").exists()
         self.suffix = ".pt" if self.is_stanford else ".npy"
-        self.metadata = self.record("metadata.json")
+        self.metadata = self.read_object("metadata.json")
         config = self.metadata.get("config") if self.is_stanford else self.metadata
         count = self.metadata.get("num_chunks")
         self._require(
@@ -104,7 +104,7 @@ class PlaidStore(Store):
     def is_cache(self, file: Path) -> bool:
         return file.parent == self.folder and bool(CACHES.fullmatch(file.name))
 
-    def record(self, name: str) -> dict[str, Any]:
+    def read_object(self, name: str) -> dict[str, Any]:
         found = read_json(self._existing(name))
         self._require(isinstance(found, dict), name, "it is not a JSON object")
         return found
@@ -197,7 +197,7 @@ class PlaidStore(Store):
 
     def _manifest(self, kind: str) -> dict[str, int]:
         name = f"merged_{kind}.manifest.json"
-        entries = self.record(name) if (self.folder / name).exists() else {}
+        entries = self.read_object(name) if (self.folder / name).exists() else {}
         rows = {
             key: isinstance(entry, dict) and entry.get("rows") for key, entry in entries.items()
         }

@@ -12,12 +12,12 @@ import numpy as np
 
 from voroprune.collection import Collection
 from voroprune.errors import InputError
+from voroprune.paths import files_below
 from voroprune.ragged import Ragged, offsets_of, spans
 from voroprune.sizes import total_bytes
 from voroprune.spill import spilled
 from voroprune.stores.arrays import ArrayWriter
-from voroprune.stores.atomic import files_below
-from voroprune.stores.base import Store
+from voroprune.stores.base import RECORD, Store
 from voroprune.stores.local import LocalTarget
 from voroprune.stores.plaid.codec import CODES, NBITS, RESIDUALS, Coded
 from voroprune.stores.plaid.inverted import inverted_file
@@ -101,6 +101,7 @@ class PlaidTarget(LocalTarget):
             file
             for file in source.files
             if not source.is_cache(file)
+            and file != source.path / RECORD
             and not (file.parent == source.folder and _REWRITTEN.fullmatch(file.name))
         ]
 
@@ -190,7 +191,7 @@ class PlaidTarget(LocalTarget):
         totals |= {"num_documents": documents} if "num_documents" in source.metadata else {}
         records["metadata.json"] = self._renewed(source.metadata) | totals
         if (source.folder / "plan.json").exists():
-            records["plan.json"] = self._renewed(source.record("plan.json"))
+            records["plan.json"] = self._renewed(source.read_object("plan.json"))
         for name, record in records.items():
             (folder / name).write_bytes(_as_json(record))
 

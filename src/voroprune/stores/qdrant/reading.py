@@ -20,9 +20,8 @@ from xxhash import xxh3_128
 from voroprune import progress
 from voroprune.collection import BATCH_VALUES, Collection
 from voroprune.errors import InputError, blaming, one_line
-from voroprune.paths import is_url
+from voroprune.paths import files_below, is_url
 from voroprune.stores.address import Address, qdrant_folder
-from voroprune.stores.atomic import files_below
 from voroprune.stores.base import Block, Store
 from voroprune.stores.parquet import ParquetStore, write_parquet
 from voroprune.stores.qdrant.connection import (
