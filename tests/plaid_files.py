@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 
+from voroprune.stores.plaid.tensors import save_torch
+
 
 def packed(buckets, nbits):
     bits = (buckets[:, :, None] >> np.arange(nbits)) & 1
@@ -45,6 +47,21 @@ def build(folder, docs, nbits=2, chunk=50, centroids=256, **metadata):
     for name, record in records.items():
         (folder / f"{name}.json").write_text(json.dumps(record))
     return decoded(folder)
+
+
+def as_colbert(folder):
+    """Rewrite such an index in ColBERT's layout, with the one writer of ours that torch checks."""
+    arrays = {path.stem: np.load(path) for path in folder.glob("*.npy")}
+    for name in arrays:
+        (folder / f"{name}.npy").unlink()
+    pairs = {"buckets": ("bucket_cutoffs", "bucket_weights"), "ivf.pid": ("ivf", "ivf_lengths")}
+    for name, parts in pairs.items():
+        save_torch(folder / f"{name}.pt", *map(arrays.pop, parts))
+    for name, array in arrays.items():
+        save_torch(folder / f"{name}.pt", array)
+    metadata = record(folder, "metadata")
+    config = {"nbits": metadata.pop("nbits")}
+    (folder / "metadata.json").write_text(json.dumps(metadata | {"config": config}))
 
 
 def record(folder, name):

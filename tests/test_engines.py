@@ -1,6 +1,5 @@
 """Indexes that the real engines build, and then load, search and update after shrinking."""
 
-import json
 import shutil
 
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 from plaid_files import contents
 
 import voroprune
+from voroprune.stores.base import RECORD
 
 BUILDS = {
     "colbert": ("colbert", {"nbits": 2, "chunk": 25}),
@@ -72,6 +72,7 @@ def test_an_engine_searches_and_updates_what_we_write(built, files, sample, tmp_
         assert process.names(small)[fifth] == names[5]
     else:
         assert fifth == (names[5] if process.name == "pylate" else 5)
+    written, note = voroprune.read(small), (small / RECORD).read_bytes()
     process.add(small, files("new"))
     process.delete(small, [fifth])
     assert fifth not in assert_scores_are_maxsim(process, small, files("asks for 5"))[0] or (
@@ -80,10 +81,12 @@ def test_an_engine_searches_and_updates_what_we_write(built, files, sample, tmp_
     updated = voroprune.read(small)
     newest = assert_scores_are_maxsim(process, small, files("asks for new"))[0][0]
     assert newest == updated.ids[-3]
-    assert (
-        len(updated.vectors)
-        < result.report.vectors_after + sample[0].lengths[COUNT : COUNT + 3].sum()
-    )
+    assert updated.lengths[-3:].tolist() == sample[0].lengths[COUNT : COUNT + 3].tolist()
+    others = written.take(np.flatnonzero(written.ids != fifth))
+    assert np.array_equal(updated[:-3].vectors, others.vectors)
+    assert (small / RECORD).read_bytes() == note
+    with pytest.raises(voroprune.InputError, match="3 of its documents came in after"):
+        voroprune.shrink(full, small, keep=0.4, overwrite=True)
 
 
 def test_what_an_engine_decodes_is_what_we_do(built, files, tmp_path):
@@ -106,21 +109,35 @@ def test_either_fast_plaid_reads_what_came_from_the_other(engine, files, tmp_pat
     assert_scores_are_maxsim(engine(reader), tmp_path / "small", files("queries"))
 
 
+@pytest.mark.parametrize("name", ["fast-plaid", "fast-plaid-1.4"])
+def test_new_centroids_leave_a_targets_documents_as_they_are(engine, files, tmp_path, name):
+    process, full, small = engine(name), tmp_path / "full", tmp_path / "small"
+    process.build(full, files("docs"), nbits=2)
+    voroprune.shrink(full, small, keep=0.4, method="ward")
+    written, note = voroprune.read(small), (small / RECORD).read_bytes()
+    process.add(small, files("asks for 5"))
+    process.add(small, files("new"), buffer_size=2)
+    process.delete(small, [0])
+    assert len(np.load(small / "centroids.npy")) > len(np.load(full / "centroids.npy"))
+    assert np.array_equal(voroprune.read(small)[:-4].vectors, written[1:].vectors)
+    assert (small / RECORD).read_bytes() == note
+    assert_scores_are_maxsim(process, small, files("asks for new"))
+
+
+def test_overwriting_takes_what_an_engine_has_left(built, files, tmp_path):
+    (process, full), small = built, tmp_path / "small"
+    voroprune.shrink(full, small, keep=0.4, method="ward")
+    process.delete(small, voroprune.read(small).ids[5:6].tolist())
+    process.search(small, files("queries"))
+    again = voroprune.shrink(full, small, keep=0.2, method="ward", overwrite=True)
+    assert len(voroprune.read(small).vectors) == again.report.vectors_after
+
+
 def test_colbert_variants(engine, files, tmp_path):
-    """With RAGatouille's files, loaded by memory map, and with the inverted file's old name."""
+    """Loaded by memory map, and with the inverted file's old name."""
     process, full = engine("colbert"), tmp_path / "full"
     process.build(full, files("docs"), nbits=2)
-    metadata = json.loads((full / "metadata.json").read_text())
-    metadata["config"]["index_name"], metadata["RAGatouille"] = "full", {"index_config": {}}
-    (full / "metadata.json").write_text(json.dumps(metadata))
-    (full / "collection.json").write_text(json.dumps(["text"] * COUNT))
     voroprune.shrink(full, small := tmp_path / "small", keep=0.25)
-    written = json.loads((small / "metadata.json").read_text())
-    assert (written["config"]["index_name"], written["RAGatouille"]) == (
-        "small",
-        {"index_config": {}},
-    )
-    assert contents(small)["collection.json"] == contents(full)["collection.json"]
     mapped = process.search(small, files("queries"), load_index_with_mmap=True)["hits"]
     assert mapped == process.search(small, files("queries"))["hits"]
 

@@ -7,10 +7,11 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from plaid_files import build, contents, decoded, packed, record, stored
+from plaid_files import as_colbert, build, contents, decoded, packed, record, stored
 
 import voroprune
 from voroprune import Collection, InputError
+from voroprune.stores.base import RECORD
 from voroprune.stores.plaid.codec import Codec
 from voroprune.stores.plaid.tensors import locate, save_torch
 
@@ -130,7 +131,7 @@ def test_caches_are_dropped_and_not_counted_but_side_files_stay(tmp_path, index)
     report = voroprune.shrink(index, tmp_path / "small", keep=0.5).report
     assert report.disk_bytes_before == plain + 4
     assert "250 kB of engine caches" in str(report)
-    assert len(contents(tmp_path / "small")) == len(contents(index)) - 5
+    assert len(contents(tmp_path / "small").keys() - {RECORD}) == len(contents(index)) - 5
     assert (tmp_path / "small/metadata.db").read_bytes() == b"rows"
 
 
@@ -147,6 +148,48 @@ def test_next_plaid_gets_the_types_that_it_insists_on(tmp_path, docs):
         ("embedding_dim", 128),
         ("next_plaid_compatible", True),
     }
+
+
+def reachable(folder, queries, least_score):
+    """The share of each top ten that is on the lists of its query tokens' 8 best centroids."""
+    centroids, found = np.load(folder / "centroids.npy"), []
+    lists = np.split(np.load(folder / "ivf.npy"), np.load(folder / "ivf_lengths.npy").cumsum())
+    tops = np.argsort(-voroprune.maxsim(queries, voroprune.read(folder)))[:, :10]
+    for query, top in zip(queries, tops, strict=True):
+        scores = query.astype("f4") @ centroids.T.astype("f4")
+        probed = np.unique(np.argsort(-scores)[:, :8])
+        pids = [
+            pid for code in probed if scores[:, code].max() >= least_score for pid in lists[code]
+        ]
+        found.append(np.isin(top, pids).mean())
+    return np.mean(found)
+
+
+def test_next_plaid_reaches_short_documents_as_fast_plaid_does(tmp_path, sample):
+    """It skips the centroids that score under 0.4, and fast-plaid skips none."""
+    short = voroprune.read([doc[i : i + 40] for doc in sample[0] for i in range(0, len(doc), 40)])
+    for name, options in (("fast", {}), ("next", {"next_plaid_compatible": True})):
+        build(tmp_path / name, short, chunk=1000, centroids=2048, **options)
+        voroprune.shrink(tmp_path / name, tmp_path / f"small-{name}", keep=0.125, method="ward")
+    in_next = reachable(tmp_path / "small-next", sample[1], 0.4)
+    assert in_next >= max(0.96, reachable(tmp_path / "small-fast", sample[1], -1))
+    assert reachable(tmp_path / "small-fast", sample[1], 0.4) < in_next - 0.05
+
+
+def test_a_size_is_met_with_the_lists_of_the_source(tmp_path, docs):
+    build(tmp_path / "index", docs, next_plaid_compatible=True)
+    voroprune.shrink(tmp_path / "index", tmp_path / "small", size="200 kB", method="ward")
+    assert 188_000 < sum(map(len, contents(tmp_path / "small").values())) <= 200_000
+
+
+def test_bits_that_colbert_could_not_add_to_are_refused(tmp_path, docs):
+    narrow = docs.vectors[:, :96] / np.linalg.norm(docs.vectors[:, :96], axis=1, keepdims=True)
+    build(index := tmp_path / "index", Collection(narrow, docs.lengths))
+    voroprune.shrink(index, tmp_path / "fast", keep=0.5, nbits=8, method="ward")
+    as_colbert(index)
+    voroprune.shrink(index, tmp_path / "four", keep=0.5, nbits=4, method="ward")
+    with pytest.raises(InputError, match=r"width 96 .* choose among 1, 2, 4$"):
+        voroprune.shrink(index, tmp_path / "eight", keep=0.5, nbits=8)
 
 
 def test_an_index_without_lists_stays_so(tmp_path, docs):
@@ -257,6 +300,27 @@ def test_a_target_is_no_more_open_than_its_source(tmp_path, index):
     for name in ("small", "small.npz"):
         voroprune.shrink(index, tmp_path / name, keep=0.5, method="ward")
         assert not (tmp_path / name).stat().st_mode & 0o077
+
+
+@pytest.mark.parametrize("name", ["metadata.db", "0.residuals.npy", "metadata.json"])
+def test_a_private_file_stays_private(tmp_path, index, name):
+    (index / "metadata.db").write_bytes(b"rows")
+    (index / name).chmod(0o600)
+    voroprune.shrink(index, tmp_path / "small", keep=0.5, method="ward")
+    assert not (tmp_path / "small" / name).stat().st_mode & 0o077
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "merged_notes.txt", "draft.tmp", "old/plan.json"])
+def test_overwriting_spares_a_side_file_that_was_edited(tmp_path, index, name):
+    (index / name).parent.mkdir(exist_ok=True)
+    (index / name).write_text("first")
+    options = {"keep": 0.5, "method": "ward", "overwrite": True}
+    for _ in range(2):
+        voroprune.shrink(index, small := tmp_path / "small", **options)
+    assert (small / name).read_text() == "first"
+    (small / name).write_text("later")
+    with pytest.raises(InputError, match=name):
+        voroprune.shrink(index, small, **options)
 
 
 def test_overwriting_replaces_an_index_and_nothing_else(tmp_path, index):

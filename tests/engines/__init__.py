@@ -16,6 +16,7 @@ ENGINES = {
     "fast-plaid-1.4": ("pylate", "fast-plaid"),
     "pylate": ("pylate", "pylate"),
     "colbert": ("colbert", "colbert"),
+    "ragatouille": ("colbert", "ragatouille"),
 }
 
 

@@ -8,7 +8,10 @@ import os
 import sys
 import time
 import traceback
+from contextlib import chdir, contextmanager
+from importlib import util
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -157,11 +160,72 @@ class Colbert(Engine):
         return find
 
 
+class Ragatouille:
+    """Its own model class, on texts. Each call loads the index anew, in the working folder `at`."""
+
+    def __init__(self):
+        # The package's own __init__ would import LangChain and LlamaIndex.
+        sys.modules["ragatouille"] = util.module_from_spec(util.find_spec("ragatouille"))
+
+    def checkpoint(self, folder, words):
+        """A tiny model with random weights, in which a word's vector is mostly the word's own."""
+        from safetensors.torch import save_file
+        from transformers import BertConfig, BertModel, BertTokenizerFast
+
+        torch.manual_seed(0)
+        words = ["[PAD]", "[unused0]", "[unused1]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
+        config = BertConfig(len(words), 64, 1, 2, 16)
+        config.save_pretrained(folder)
+        weights = {f"bert.{name}": value for name, value in BertModel(config).state_dict().items()}
+        weights["bert.embeddings.word_embeddings.weight"][7:] *= 30
+        weights["linear.weight"] = torch.randn(128, 64)
+        save_file(weights, f"{folder}/model.safetensors", {"format": "pt"})
+        Path(folder, "vocab.txt").write_text("\n".join(words))
+        BertTokenizerFast(f"{folder}/vocab.txt").save_pretrained(folder)
+        Path(folder, "artifact.metadata").write_text("{}")
+
+    @contextmanager
+    def model(self, at, path, **options):
+        from ragatouille.models.colbert import ColBERT
+
+        with chdir(at):
+            model = ColBERT(path, verbose=0, **options)
+            try:
+                yield model
+            finally:
+                model.run_context.__exit__(None, None, None)
+
+    def opened(self, at, folder):
+        return self.model(at, Path(folder), load_from_index=True)
+
+    def build(self, at, checkpoint, name, texts):
+        with self.model(at, checkpoint) as model:
+            model.index(list(texts.values()), dict(enumerate(texts)), index_name=name)
+
+    def search(self, at, folder, query):
+        with self.opened(at, folder) as model:
+            return [(hit["document_id"], hit["score"]) for hit in model.search(query, k=3)]
+
+    def add(self, at, folder, texts, rebuild=True):
+        """It encodes all texts again unless an index has 5,000; `rebuild=False` pretends so."""
+        from ragatouille.models.index import PLAIDModelIndex
+
+        rule = PLAIDModelIndex._should_rebuild
+        forced = patch.object(PLAIDModelIndex, "_should_rebuild", lambda *n: rebuild and rule(*n))
+        with self.opened(at, folder) as model, forced:
+            model.add_to_index(list(texts.values()), dict(enumerate(texts)))
+
+    def delete(self, at, folder, ids):
+        with self.opened(at, folder) as model:
+            model.delete_from_index(ids)
+
+
 def main():
     # The engines print as they work, so results get a channel of their own.
     results = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    engine = {"fast-plaid": FastPlaid, "pylate": PyLate, "colbert": Colbert}[sys.argv[1]]()
+    kinds = {"fast-plaid": FastPlaid, "pylate": PyLate, "colbert": Colbert}
+    engine = (kinds | {"ragatouille": Ragatouille})[sys.argv[1]]()
     for line in sys.stdin:
         name, arguments, options = json.loads(line)
         try:

@@ -8,6 +8,9 @@ colbert() {
     python3 -m venv "$root/colbert"
     "$root/colbert/bin/pip" install --quiet torch==2.13.0 colbert-ai==0.2.22 faiss-cpu ninja \
         'transformers<5'
+    # RAGatouille's model classes need only these, and none of LangChain or LlamaIndex.
+    "$root/colbert/bin/pip" install --quiet --no-deps ragatouille==0.0.9.post2 \
+        fast-pytorch-kmeans psutil srsly cloudpickle msgpack ruamel.yaml
 }
 
 # A fast-plaid wheel works with one torch only, which its version's last part names. That torch

@@ -11,7 +11,8 @@ import numpy as np
 from voroprune.stores.arrays import read_json, reading
 from voroprune.stores.plaid.pickles import plain_loads
 
-_PYLATE = "plaid_ids_to_documents_ids"
+_PYLATE = ("plaid_ids_to_documents_ids.pkl", "plaid_ids_to_documents_ids.sqlite")
+_RAGATOUILLE = "pid_docid_map.json"
 
 
 class _NumpyType:
@@ -37,11 +38,17 @@ _STAND_INS = {
 }
 
 
-def read_names(folder: Path, count: int) -> np.ndarray | None:
-    """A name for each of `count` pids, if the folder has a map. Passages may share one."""
-    paths = (
-        folder / name for name in (f"{_PYLATE}.pkl", f"{_PYLATE}.sqlite", "pid_docid_map.json")
-    )
+def is_pylate(folder: Path) -> bool:
+    return any((folder / name).exists() for name in _PYLATE)
+
+
+def is_ragatouille(folder: Path) -> bool:
+    return (folder / _RAGATOUILLE).exists()
+
+
+def read_names(folder: Path, has_vectors: np.ndarray) -> np.ndarray | None:
+    """A name for each pid, if the folder has a map. Passages may share one."""
+    paths = (folder / name for name in (*_PYLATE, _RAGATOUILLE))
     path = next((path for path in paths if path.exists()), None)
     if path is None:
         return None
@@ -54,7 +61,11 @@ def read_names(folder: Path, count: int) -> np.ndarray | None:
         ):
             raise ValueError("it is no map from numbers to ids")
         names = {int(pid): name for pid, name in found.items()}
-    return np.array([str(names.get(pid, f"deleted-{pid}")) for pid in range(count)], str)
+    if path.name == _RAGATOUILLE and len(names) == has_vectors.sum():
+        # An add after a delete leaves this map with stale pids, but still in the right order.
+        in_order = (names[pid] for pid in sorted(names))
+        names = dict(zip(np.flatnonzero(has_vectors).tolist(), in_order, strict=True))
+    return np.array([str(names.get(pid, f"deleted-{pid}")) for pid in range(len(has_vectors))], str)
 
 
 def _loads(data: bytes) -> Any:

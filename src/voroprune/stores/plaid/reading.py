@@ -20,7 +20,8 @@ from voroprune.stores.plaid.id_maps import read_names
 from voroprune.stores.plaid.tensors import Stored, locate, verify
 
 CACHES = re.compile(
-    r"merged_.*|(embeddings|buffer)(\.npy|_\w+\.json)|sample\.\d+\.pt|ivf\.pt|plaid\.lock|.*\.tmp"
+    r"merged_(codes|residuals)\.(npy|lock|manifest\.json)|.*\.(json|npy)(\.\d+)*\.tmp|plaid\.lock"
+    r"|(embeddings|buffer)(\.npy|_(lengths|info)\.json)|sample\.\d+\.pt|ivf\.pt"
 )
 """Files that an engine makes again or does without. Some hold vectors that would undo our work."""
 
@@ -67,7 +68,7 @@ class PlaidStore(Store):
         self.chunks = self._find_chunks(count)
         self.lists = self._find_lists()
         self._verified: set[int] = set()
-        self._names = read_names(path, sum(len(chunk.lengths) for chunk in self.chunks))
+        self._names = read_names(path, self.sizes() > 0)
         self._are_ids = self._names is not None and len(set(self._names)) == len(self._names)
         self._list_files()
 

@@ -1,7 +1,9 @@
 """A new index with the chunks, pids and side files of its source."""
 
+import filecmp
 import json
 import re
+import shlex
 import shutil
 from collections.abc import Iterable, Iterator
 from copy import copy, deepcopy
@@ -20,7 +22,9 @@ from voroprune.stores.arrays import ArrayWriter
 from voroprune.stores.base import RECORD, Store
 from voroprune.stores.local import LocalTarget
 from voroprune.stores.plaid.codec import CODES, NBITS, RESIDUALS, Coded
+from voroprune.stores.plaid.id_maps import is_pylate, is_ragatouille
 from voroprune.stores.plaid.inverted import inverted_file
+from voroprune.stores.plaid.places import is_pinned, places
 from voroprune.stores.plaid.reading import CACHES, INNER, Chunk, PlaidStore
 from voroprune.stores.plaid.tensors import locate, save_torch
 
@@ -28,6 +32,13 @@ _REWRITTEN = re.compile(
     r"\d+\.(codes|residuals)\.(pt|npy)|\d+\.metadata\.json|doclens\.\d+\.json"
     r"|ivf\.pid\.pt|ivf(_lengths)?\.npy|metadata\.json|plan\.json"
 )
+_COPIED = re.compile(
+    r"(centroids|avg_residual|buckets|bucket_cutoffs|bucket_weights|cluster_threshold)\.(pt|npy)"
+    r"|(plaid_ids_to_documents|documents_ids_to_plaid)_ids\.(pkl|sqlite)|metadata\.db(-shm|-wal)?"
+    r"|(collection|pid_docid_map|docid_metadata_map)\.json"
+)
+"""The engines' other files."""
+
 _CODES_AT_ONCE = 1 << 20
 _HEADER_BYTES = 2048  # for the headers and the records of a chunk, or of the whole index
 
@@ -42,9 +53,24 @@ class PlaidTarget(LocalTarget):
         width = source.codec.centroids.shape[1]
         if nbits is not None and (nbits not in NBITS or width * nbits % 8):
             raise InputError(f"nbits must be 1, 2, 4 or 8, and fill whole bytes, not {nbits!r}")
-        self._source = source
-        if source.path.name == INNER and any(source.path.parent.glob("plaid_ids_to_*")):
+        if nbits not in (None, source.nbits) and source.is_stanford and width % (8 * (nbits or 1)):
+            fitting = ", ".join(str(bits) for bits in NBITS if not width % (8 * bits))
+            raise InputError(
+                f"ColBERT cannot add documents of width {width} to an index of {nbits} bits, since "
+                f"the width must be a multiple of 8 times nbits; choose among {fitting}"
+            )
+        if source.path.name == INNER and is_pylate(source.path.parent):
             raise InputError(f"{source.name}: PyLate keeps its ids one folder up; give that folder")
+        if is_ragatouille(source.path) and is_pinned(source.path, self.path):
+            self.remarks = [
+                "RAGatouille will find it at this path only. One that can move needs a name other "
+                "than the source's, in a folder called indexes."
+            ]
+        self._source = source
+        # ColBERT looks up one centroid for each query token, and next-plaid only those that score
+        # 0.4. They would miss the documents that gave a centroid up, so those stay on its list.
+        self._keeps_lists = source.format in ("colbert", "next-plaid")
+        self._pid_type = np.int32 if source.is_stanford else np.int64
         self._inner = source.folder.relative_to(source.path)
         self.form = Coded(source.codec, source.code_type.itemsize, nbits and int(nbits))
 
@@ -53,11 +79,20 @@ class PlaidTarget(LocalTarget):
         reader.yields_bytes = True
         return reader
 
+    def how_to_add(self) -> str:
+        if is_pylate(self._source.path):
+            return f"index.add_documents(ids, list({self.later}))"
+        if self._source.format == "fast-plaid":
+            return f"index.update([torch.tensor(vectors) for vectors in {self.later}])"
+        return f"voroprune shrink {shlex.quote(self.name)} NEW  # after adding with your engine"
+
     def is_part(self, file: Path) -> bool:
-        is_engines = _REWRITTEN.fullmatch(file.name) or CACHES.fullmatch(file.name)
-        is_copy = (self._source.path / file).exists()
-        is_index = (self.path / self._inner / "doclens.0.json").exists()
-        return is_index and (is_copy or bool(file.parent == self._inner and is_engines))
+        """An engine's file, or a side file that the source has too, with the same bytes."""
+        is_engines = any(names.fullmatch(file.name) for names in (_REWRITTEN, _COPIED, CACHES))
+        if is_engines and file.parent in (Path(), Path(INNER)):
+            return True
+        pair = self._source.path / file, self.path / file
+        return all(path.is_file() for path in pair) and filecmp.cmp(*pair, shallow=False)
 
     def build(self, batches: Iterable[Collection], path: Path) -> None:
         source, folder = self._source, path / self._inner
@@ -67,7 +102,6 @@ class PlaidTarget(LocalTarget):
                 parents=True, exist_ok=True
             )
             shutil.copyfile(file, copied)
-            copied.chmod(file.stat().st_mode & 0o777 | 0o600)
         chunks = self._write_chunks(iter(batches), folder, path.parent)
         self._write_lists(chunks, folder, path.with_name("pids"))
         self._write_buckets(folder)
@@ -75,18 +109,19 @@ class PlaidTarget(LocalTarget):
 
     def bytes_for(self, batches: Iterable[Collection]) -> int:
         source, centroids = self._source, len(self._source.codec.centroids)
-        total = total_bytes(self._side_files())
-        total += _HEADER_BYTES * (1 + len(source.chunks)) + 2 * len(_as_json(source.metadata))
+        total, records = total_bytes(self._side_files()), _as_json(self._renewed(source.metadata))
+        total += _HEADER_BYTES * (1 + len(source.chunks)) + 2 * len(records)
+        pid_bytes = np.dtype(self._pid_type).itemsize
         if source.lists is not None:
             pids, lengths = source.lists
-            total += (
-                4 * (pids.shape[0] + 2 * len(lengths)) if source.is_stanford else 4 * len(lengths)
-            )
+            total += len(lengths) * (8 if source.is_stanford else 4)
+            total += pids.shape[0] * pid_bytes if self._keeps_lists else 0
         for batch in batches:
             total += len(batch.vectors) * self.form.row_bytes(batch.width, batch.vectors.dtype)
             total += len(_as_json(batch.lengths.tolist(), None)) - 1
-            if source.lists is not None and not source.is_stanford:
-                total += 8 * len(np.unique(batch.owners() * centroids + batch.token_data[CODES]))
+            if source.lists is not None and not self._keeps_lists:
+                entries = np.unique(batch.owners() * centroids + batch.token_data[CODES])
+                total += pid_bytes * len(entries)
         return total
 
     def disk_bytes(self) -> int:
@@ -137,26 +172,26 @@ class PlaidTarget(LocalTarget):
 
     def _write_lists(self, chunks: list[Chunk], folder: Path, scratch: Path) -> None:
         source = self._source
-        slots = max(len(source.codec.centroids), len(source.lists[1]) if source.lists else 0)
-        if not source.is_stanford:
-            if source.lists is not None:
-                pids, lengths = inverted_file(lambda: self._codes(chunks), slots, np.int64, scratch)
-                np.save(folder / "ivf.npy", pids)
-                np.save(folder / "ivf_lengths.npy", lengths.astype(np.int32))
+        if source.lists is None and not source.is_stanford:
             return
-        # ColBERT looks up one centroid for each query token, and would miss the documents that
-        # gave that centroid up. So they stay on every list that they were on.
-        if source.lists is None:
-            pids, lengths = inverted_file(
-                lambda: self._codes(source.chunks), slots, np.int32, scratch
-            )
-        else:
+        slots = max(len(source.codec.centroids), len(source.lists[1]) if source.lists else 0)
+        if source.lists is not None and self._keeps_lists:
             old, lengths = source.lists[0].mapped(), source.lists[1]
             if len(old) and not 0 <= old.min() <= old.max() < len(source.sizes()):
                 raise InputError(f"{source.lists[0].path}: it lists unknown pids; build it again")
-            pids = spilled(old.shape, np.int32, scratch)
+            pids = spilled(old.shape, self._pid_type, scratch)
             pids[:] = old
-        save_torch(folder / "ivf.pid.pt", pids, np.pad(lengths, (0, slots - len(lengths))))
+            lengths = np.pad(lengths, (0, slots - len(lengths)))
+        else:
+            coded = source.chunks if self._keeps_lists else chunks
+            pids, lengths = inverted_file(
+                lambda: self._codes(coded), slots, self._pid_type, scratch
+            )
+        if source.is_stanford:
+            save_torch(folder / "ivf.pid.pt", pids, lengths)
+        else:
+            np.save(folder / "ivf.npy", pids)
+            np.save(folder / "ivf_lengths.npy", lengths.astype(np.int32))
 
     def _codes(self, chunks: list[Chunk]) -> Iterator[Ragged]:
         for chunk in chunks:
@@ -199,13 +234,11 @@ class PlaidTarget(LocalTarget):
         record = {key: deepcopy(record[key]) for key in record if key not in ("frozen", "mutable")}
         config = record["config"] if isinstance(record.get("config"), dict) else record
         config["nbits"] = self.form.codec.nbits
-        # RAGatouille opens the index that these name, whichever folder it was given.
-        places = {
-            "index_name": self.path.name,
-            "index_root": self.path.parent,
-            "index_path": self.path,
-        }
-        config |= {key: str(place) for key, place in places.items() if config.get(key)}
+        if self._source.is_stanford:
+            config |= places(config, self._source.path, self.path)
+            extra = record.get("RAGatouille")
+            if isinstance(extra, dict) and isinstance(extra.get("index_config"), dict):
+                extra["index_config"]["index_name"] = config["index_name"]
         return record
 
 
