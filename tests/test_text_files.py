@@ -4,7 +4,7 @@ import pytest
 
 from voroprune import InputError
 from voroprune.evaluation.qrels import read_qrels
-from voroprune.texts import read_ids, read_texts, read_words
+from voroprune.texts import read_texts, read_words
 
 
 def documents(path):
@@ -34,8 +34,6 @@ PAIR = '{"doc_id": "d", "passage": "there", "query_id": "q", "query": "where"}'
             {"18": {"d": 1}, "17": {"e": 2}},
         ),
         (read_qrels, "0 Q0 d 1\n1 Q0 e 2\n", {"0": {"d": 1}, "1": {"e": 2}}),
-        (read_ids, "0\ta\n1\tb\n", ["a", "b"]),
-        (read_ids, "7\tsome text\n3\tmore\n", ["7", "3"]),
         (read_words, "i | subject, in upper case\nMe\n", ["i", "me"]),
         (read_words, "{'the', 'of'}", ["of", "the"]),
     ],

@@ -1,4 +1,4 @@
-"""Text files as people save them: texts with ids, and lists of ids, words or tokens."""
+"""Text files as people save them: texts with ids, and lists of words or tokens."""
 
 import gzip
 import json
@@ -32,9 +32,14 @@ def text_file(path: Path, as_queries: bool) -> Path:
     raise InputError(f"{path}: the folder has no {stem}.jsonl; give the file of texts itself")
 
 
-def read_texts(path: Path, as_queries: bool = False) -> Iterator[tuple[str, str]]:
-    """Each id with its text. A title comes first in the text, as BEIR has it."""
-    lines = _lines(path)
+def read_texts(
+    path: Path, as_queries: bool = False, may_repeat: bool = False
+) -> Iterator[tuple[str, str]]:
+    """Each id with its text. A title comes first in the text, as BEIR has it.
+
+    :param may_repeat: several texts may have one id, as the passages of a document do.
+    """
+    lines = read_lines(path)
     head = list(islice(lines, 5))
     if not head:
         raise InputError(f"{path}: there are no texts in it; check the file")
@@ -51,12 +56,13 @@ def read_texts(path: Path, as_queries: bool = False) -> Iterator[tuple[str, str]
         id_ = str(id_).strip()
         if id_ in seen:
             raise InputError(f"{place}: the id {id_!r} occurs again; give each text its own id")
-        seen.add(id_)
+        if not may_repeat:
+            seen.add(id_)
         title = record.get("title") or ""
         yield id_, f"{title if title == title else ''} {text}".strip()  # pandas writes NaN for none
 
 
-def _lines(path: Path, keeps_blanks: bool = False) -> Iterator[Line]:
+def read_lines(path: Path, keeps_blanks: bool = False) -> Iterator[Line]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
@@ -102,7 +108,7 @@ def _rows(head: list[Line], rest: Iterable[Line]) -> Iterator[tuple[str, dict[st
                 f"{place}: expected an id, a tab and a text, on one line and with no tab in the "
                 "text; save the file as TSV or JSONL"
             )
-        yield place, dict(zip(names, map(_unquoted, cells), strict=False))
+        yield place, dict(zip(names, map(unquoted, cells), strict=False))
 
 
 def _without_title(head: list[Line]) -> list[Line]:
@@ -116,6 +122,14 @@ def _without_title(head: list[Line]) -> list[Line]:
     return head[is_title:]
 
 
+def names_ids(heading: str) -> bool:
+    return _key(heading) in (*_IDS, "ids")
+
+
+def names_texts(heading: str) -> bool:
+    return _key(heading) in _TEXTS
+
+
 def _opens_quote(cell: str) -> bool:
     return cell.startswith('"') and cell.count('"') % 2 == 1
 
@@ -124,7 +138,7 @@ def _key(name: str) -> str:
     return name if name == "_id" else re.sub(r"[\W_]", "", name.lower())
 
 
-def _unquoted(cell: str) -> str:
+def unquoted(cell: str) -> str:
     """Undo a spreadsheet's quoting, but leave the bare quotes of files such as MS MARCO's."""
     is_quoted = len(cell) > 1 and cell[0] == cell[-1] == '"'
     if is_quoted and '"' not in cell[1:-1].replace('""', ""):
@@ -132,24 +146,9 @@ def _unquoted(cell: str) -> str:
     return cell
 
 
-def read_ids(path: Path) -> list[str]:
-    """One id for each document, in order: a line each, the ids of a file of texts, or JSON."""
-    path = text_file(path, as_queries=False)
-    if path.suffix.lower() == ".json":
-        return _json_ids(path)
-    head = [line for _, line in islice(_lines(path), 5)]
-    if any("\t" in line.strip() or line.lstrip().startswith("{") for line in head):
-        is_map = all(re.fullmatch(rf"{i}\t\S+\s*", line) for i, line in enumerate(head))
-        return [text if is_map else id_ for id_, text in read_texts(path)]
-    ids = [_unquoted(line.strip().strip(",;")) for _, line in _lines(path)]
-    ids = [id_ for id_ in ids if id_]
-    heading = next((i for i, id_ in enumerate(ids[:5]) if _key(id_) in (*_IDS, "ids")), -1)
-    return ids[heading + 1 :]
-
-
 def read_words(path: Path) -> list[str]:
     """Words in lower case, apart by lines, spaces or commas. `#` or `|` starts a comment."""
-    text = " ".join(re.split("[#|]", line)[0] for _, line in _lines(path)).lower()
+    text = " ".join(re.split("[#|]", line)[0] for _, line in read_lines(path)).lower()
     words = {word.strip("\"'[](){}") for word in re.split(r"[\s,;]+", text)} - {""}
     if not words:
         raise InputError(f"{path}: there are no words in it; write one on each line")
@@ -160,7 +159,7 @@ def read_token_texts(path: Path) -> dict[int, str]:
     """A tokenizer's vocabulary, from its vocab.txt or tokenizer.json, or the folder of those."""
     if path.is_dir():
         path /= "tokenizer.json" if (path / "tokenizer.json").exists() else "vocab.txt"
-    lines = [line for _, line in _lines(path, keeps_blanks=True)]
+    lines = [line for _, line in read_lines(path, keeps_blanks=True)]
     if path.suffix.lower() != ".json":
         return dict(enumerate(lines))
     try:
@@ -172,14 +171,3 @@ def read_token_texts(path: Path) -> dict[int, str]:
         return {int(number): str(text) for text, number in pairs}
     except (ValueError, LookupError, TypeError, AttributeError):
         raise InputError(f"{path}: it has no vocabulary; give a tokenizer.json") from None
-
-
-def _json_ids(path: Path) -> list[str]:
-    try:
-        ids = json.loads("\n".join(line for _, line in _lines(path)))
-        ids = [ids[str(number)] for number in range(len(ids))] if isinstance(ids, dict) else ids
-    except (json.JSONDecodeError, KeyError):
-        ids = None
-    if not isinstance(ids, list) or not all(type(id_) in (str, int) for id_ in ids):
-        raise InputError(f"{path}: expected a list of ids, or a map from 0, 1, 2 and so on to ids")
-    return [str(id_) for id_ in ids]

@@ -9,9 +9,8 @@ from voroprune.collection import Collection
 from voroprune.display import Shown
 from voroprune.evaluation.intervals import Estimate, estimate, resampled_means
 from voroprune.evaluation.qrels import Labels
-from voroprune.evaluation.search import Hits
+from voroprune.evaluation.search import RECALL_DEPTH, Hits
 
-RECALL_DEPTH = 100
 NDCG = "nDCG@10"
 FEWEST_DOCUMENTS = 12
 """With fewer, top-10 overlap says nothing."""
@@ -73,7 +72,7 @@ def compare_hits(
     measures = {}
     if labels:
         on_full, on_small = (
-            per_query(full._replace(top=hits.top), queries, labels, min_grade)
+            per_query(full._replace(top=hits.top, grouped=hits.grouped), queries, labels, min_grade)
             for hits in (full, small)
         )
         measures = {name: _compared(on_full[name], on_small[name]) for name in on_full}
@@ -94,18 +93,13 @@ def per_query(
     """Each measure for each judged query; with no `min_grade`, nDCG@10 alone."""
     import ir_measures
 
-    ids = hits.ids if hits.names is None else hits.names
-    depth = 10 if min_grade is None and hits.names is None else RECALL_DEPTH
-    # Ranks stand in for scores, so that every measure sees ties in the same order. Read backwards,
-    # a document's best passage has the last word.
-    run = {
-        query: {
-            name: float(rank)
-            for rank, name in enumerate(ids[row[row >= 0][::-1]].astype(str).tolist())
-        }
-        for query, row in zip(queries.ids.astype(str).tolist(), hits.top[:, :depth], strict=True)
-        if query in labels
-    }
+    depth, run = 10 if min_grade is None else RECALL_DEPTH, {}
+    for number, query in enumerate(map(str, queries.ids.tolist())):
+        if query in labels:
+            own = query if query in hits.selves else None
+            found = [name for name in hits.named(number, depth + 1) if name != own][:depth]
+            # Ranks stand in for scores, so that every measure sees ties in the same order.
+            run[query] = {name: float(depth - rank) for rank, name in enumerate(found)}
     names = {ir_measures.nDCG @ 10: NDCG}
     if min_grade is not None:
         names[ir_measures.RR(rel=min_grade) @ 10] = "MRR@10"

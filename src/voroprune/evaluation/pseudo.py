@@ -10,7 +10,7 @@ import numpy as np
 from voroprune.collection import NARROW_CONE
 from voroprune.evaluation.intervals import Estimate, Unknown
 from voroprune.evaluation.measures import FEWEST_DOCUMENTS, top_overlap
-from voroprune.kernels.maxsim import PairScorer, Scorer
+from voroprune.kernels.maxsim import Scorer
 from voroprune.kernels.rows import directions, widened
 from voroprune.parallel import Workers
 from voroprune.ragged import Ragged, spans
@@ -18,7 +18,6 @@ from voroprune.ragged import Ragged, spans
 _KEYWORDS, _TITLES = 128, 64  # queries of each style
 _TOKENS = 16
 _TITLE_TOKENS = 24
-_COMPETITORS = 100
 
 # How far the truth may lie from the guess, as a share of the loss, and the least overlap that is
 # told. In a narrow cone, a query's padding can decide its ranking, and documents do not show that.
@@ -39,33 +38,29 @@ class OverlapGauge:
         doubt = _DOUBT if population <= 8 * len(sample) else _DOUBT_IN_PART
         self._doubt = doubt if np.linalg.norm(mean) < NARROW_CONE else _DOUBT_IN_CONE
         queries, lengths = _pseudo_queries(sample, sources, mean), np.full(len(sources), _TOKENS)
-        dtype = np.result_type(sample.values, np.float32)
-        scorer, pieces = Scorer(queries, lengths, dtype), spans(sample.lengths, 1024)
-        parts = pool.map(lambda span: scorer(sample[span].values, sample.lengths[span]), pieces)
-        scores = np.concatenate(list(parts)).T
-        scores[np.arange(len(sources)), sources] = -np.inf
-        self._rivals = np.argsort(-scores, 1, "stable")[:, : min(_COMPETITORS, len(sample) - 1)]
-        self._scorer = PairScorer(queries, lengths, dtype)
+        self._scorer = Scorer(queries, lengths, np.result_type(sample.values, np.float32))
+        self._sources = sources
         # A sample has fewer close competitors, so a shorter list stands for the top ten.
         self._depth = max(5, round(10 * len(sample) / population))
+        self._full = self._top(sample, pool)
 
     def __call__(self, shrunk: Ragged, pool: Workers) -> Estimate | None:
         """None if there are too few documents for a top ten to change."""
         if not self._is_possible:
             return None
-        rivals, shrunk = self._rivals, Ragged(widened(shrunk.values), shrunk.lengths)
-
-        def top(query: int) -> np.ndarray:
-            scores = self._scorer(shrunk, rivals[query], np.full(rivals.shape[1], query))
-            return rivals[query, np.argsort(-scores, kind="stable")[: self._depth]]
-
-        tops = np.array(list(pool.map(top, range(len(rivals)))))
-        overlaps = top_overlap(rivals[:, : self._depth], tops)
+        overlaps = top_overlap(self._full, self._top(Ragged(shrunk.values, shrunk.lengths), pool))
         styles = float(overlaps[:_KEYWORDS].mean()), float(overlaps[_KEYWORDS:].mean())
         (share, least_told), value = self._doubt, float(overlaps.mean())
         margin = 0.02 * (value < 1) + share * (1 - min(styles))
         kind = Estimate if value >= least_told else Unknown
         return kind(value, max(0, min(styles) - margin), min(1, max(styles) + margin))
+
+    def _top(self, docs: Ragged, pool: Workers) -> np.ndarray:
+        pieces = (docs[span] for span in spans(docs.lengths, 1024))
+        parts = pool.map(lambda piece: self._scorer(piece.values, piece.lengths), pieces)
+        scores = np.concatenate(list(parts)).T
+        scores[np.arange(len(self._sources)), self._sources] = -np.inf
+        return np.argsort(-scores, 1, "stable")[:, : self._depth]
 
 
 def _pseudo_queries(sample: Ragged, sources: np.ndarray, mean: np.ndarray) -> np.ndarray:

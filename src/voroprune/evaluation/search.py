@@ -1,6 +1,9 @@
 """Exhaustive search, a batch of documents at a time."""
 
-from collections.abc import Callable, Iterator
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -9,16 +12,19 @@ import numpy as np
 from voroprune import progress
 from voroprune.collection import Collection, Source, batch_rows, checked_batches
 from voroprune.errors import InputError
+from voroprune.evaluation.catalog import Catalog
 from voroprune.files import gathered
 from voroprune.gpu import is_gpu
 from voroprune.inputs import Documents, opened
-from voroprune.kernels import kernel
+from voroprune.kernels import inlined, kernel
 from voroprune.kernels.maxsim import Scorer
-from voroprune.parallel import workers
-from voroprune.stores.base import DOCUMENT_ID
+from voroprune.models import recorded_model, require_same_model
+from voroprune.parallel import Workers, workers
 
+RECALL_DEPTH = 100
 _CACHED_VALUES = 1 << 16  # of documents, so that they stay in cache while all queries pass
 _SCORES_AT_ONCE = 1 << 21
+_QUERY_WORDS = {"document": "query", "documents": "queries"}
 
 
 class Hits(NamedTuple):
@@ -26,17 +32,26 @@ class Hits(NamedTuple):
 
     :param top: (queries, depth) document numbers, best first; -1 where there are too few.
     :param names: what relevance labels call each document, if not by its id.
+    :param grouped: where passages share a name, `top` with only the best passage of each.
+    :param selves: the ids of the queries that are also documents, which they must not find.
     """
 
     top: np.ndarray
     ids: np.ndarray
     lengths: np.ndarray
-    columns: tuple[str, ...] = ()
     names: np.ndarray | None = None
+    grouped: np.ndarray | None = None
+    selves: frozenset[str] = frozenset()
 
     @property
     def vectors(self) -> int:
         return int(self.lengths.sum())
+
+    def named(self, query: int, depth: int) -> list[str]:
+        """What relevance labels call that query's best documents."""
+        row = (self.top if self.grouped is None else self.grouped)[query, :depth]
+        names = self.ids if self.names is None else self.names
+        return [str(name) for name in names[row[row >= 0]].tolist()]
 
 
 def maxsim(
@@ -52,33 +67,37 @@ def maxsim(
 
         if are_tensors(docs):
             return tensor_maxsim(queries if are_tensors(queries) else read_queries(queries), docs)
-    with opened(docs) as source:
-        parts = _scored(read_queries(queries), source, threads, device)
+    with opened(docs) as source, workers(threads) as pool:
+        scoring = _Scoring(read_queries(queries, source), pool, device)
+        parts = scoring(progress.counted(checked_batches(source), "Searching"))
         return np.concatenate([scores.T for _, scores in parts], axis=1)
 
 
-def read_queries(queries: Documents) -> Collection:
-    return gathered(queries, "queries").without_padding()
+def read_queries(queries: Documents, source: Source | None = None) -> Collection:
+    """:param source: the documents, which must be of the same model."""
+    place = place_of(queries, "queries")
+    with speaking_of_queries(place):
+        asked = gathered(queries, "queries").without_padding()
+    if source is not None:
+        require_width(source.name, next(source.batches()), asked)
+        require_same_model(recorded_model(source), recorded_model(asked), place, "the queries")
+    return asked
 
 
-def search(
-    queries: Collection, source: Source, depth: int, threads: int | None = None, device: str = "cpu"
-) -> Hits:
-    """Each query's best documents. Of equals the earlier wins, and empty ones are never found."""
-    top = np.full((len(queries), depth), -1)
-    top_scores = np.full(top.shape, -np.inf)
-    ids, lengths, done = [], [], 0
-    names: list[str] = []
-    for batch, scores in _scored(queries, source, threads, device):
-        scores[batch.lengths == 0] = -np.inf
-        _admit(scores, done, top, top_scores)
-        ids.append(batch.ids)
-        lengths.append(batch.lengths)
-        names += batch.columns[DOCUMENT_ID].tolist() if DOCUMENT_ID in batch.columns else []
-        done += len(batch)
-    hits = Hits(top, np.concatenate(ids), np.concatenate(lengths), tuple(batch.columns))
-    is_unnamed = names and np.array_equal(hits.ids, np.arange(done))
-    return hits._replace(names=np.array(names, str)) if is_unnamed else hits
+@contextmanager
+def speaking_of_queries(place: str) -> Iterator[None]:
+    """For a reader, whose errors speak of documents. Paths and quoted ids stay as they are."""
+    words = rf"{re.escape(place)}\S*|\B'[^']*'|(?<![/.\w])documents?(?![/.\w])"
+    try:
+        yield
+    except InputError as error:
+        message = re.sub(words, lambda word: _QUERY_WORDS.get(word[0], word[0]), str(error))
+        raise InputError(message) from None
+
+
+def place_of(given: object, otherwise: str) -> str:
+    """What a message calls an input."""
+    return str(given) if isinstance(given, str | os.PathLike) else otherwise
 
 
 def require_width(name: str, docs: Collection, queries: Collection) -> None:
@@ -89,42 +108,109 @@ def require_width(name: str, docs: Collection, queries: Collection) -> None:
         )
 
 
-def _scored(
-    queries: Collection, source: Source, threads: int | None, device: str
-) -> Iterator[tuple[Collection, np.ndarray]]:
-    batches = progress.counted(checked_batches(source), "Searching")
-    first = next(batches)
-    require_width(source.name, first, queries)
-    # With few queries, larger pieces keep the cost of handing them out small.
-    rows = _CACHED_VALUES * max(1, 1024 // max(1, len(queries.vectors))) // max(1, first.width)
-    rows = max(1, min(rows, _SCORES_AT_ONCE // max(1, len(queries))))
-    scorer: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    if is_gpu(device):
-        from voroprune.gpu.maxsim import GpuScorer
+class Search:
+    """Each query's best documents in one version of a collection. Empty ones are never found.
 
-        scorer, rows = GpuScorer(queries.vectors, queries.lengths), batch_rows(first.width)
-    else:
-        dtype = np.result_type(first.vectors, queries.vectors, np.float32)
-        scorer = Scorer(queries.vectors, queries.lengths, dtype)
+    :param catalog: of the full version, so that every version settles ties alike.
+    :param is_judged: go as deep as the measures of relevance do, and not just to ten.
+    :param numbers: the catalog's number for each document that will come, if the order differs.
+    """
 
-    def score(piece: Collection) -> tuple[Collection, np.ndarray]:
-        tokens = piece.without_padding()
-        return tokens, scorer(tokens.vectors, tokens.lengths)
+    def __init__(
+        self,
+        queries: Collection,
+        catalog: Catalog,
+        is_judged: bool,
+        pool: Workers,
+        device: str = "cpu",
+        numbers: np.ndarray | None = None,
+    ) -> None:
+        self._catalog, self._scoring = catalog, _Scoring(queries, pool, device)
+        self._order = catalog.precedence
+        ranks = np.argsort(self._order)
+        self._ranks = ranks if numbers is None else ranks[numbers]
+        self._lengths, self._done = np.zeros_like(catalog.lengths), 0
+        # One place more is for the query itself, where that is also a document.
+        shape = len(queries), RECALL_DEPTH + 1 if is_judged else 10
+        groups = [np.arange(len(ranks))]
+        if is_judged and catalog.groups is not None:
+            groups.append(catalog.groups[self._order])
+        self._lists = [(group, np.full(shape, -1), np.full(shape, -np.inf)) for group in groups]
 
-    with workers(threads) as pool:
+    def add(self, batches: Iterable[Collection]) -> "Search":
+        """Score the next documents."""
+        for lengths, scores in self._scoring(batches):
+            ranks = self._ranks[self._done : self._done + len(lengths)]
+            self._done += len(lengths)
+            if len(ranks) == len(lengths):
+                scores[lengths == 0] = -np.inf
+                self._lengths[self._order[ranks]] = lengths
+                for leaders in self._lists:
+                    _admit(scores, ranks, *leaders)
+        return self
+
+    def hits(self, name: str) -> Hits:
+        if self._done != len(self._ranks):
+            raise InputError(f"{name}: it changed during the run; run again once it is at rest")
+        top, *grouped = (np.append(self._order, -1)[ranks] for _, ranks, _ in self._lists)
+        return Hits(top, self._catalog.ids, self._lengths, self._catalog.names, *grouped)
+
+
+class _Scoring:
+    """Queries that score batches. Yields the lengths and the scores of a few documents at once."""
+
+    def __init__(self, queries: Collection, pool: Workers, device: str) -> None:
+        self._queries, self._pool, self._is_gpu = queries, pool, is_gpu(device)
+        self._scorer: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+
+    def __call__(self, batches: Iterable[Collection]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        batches = iter(batches)
+        first, queries = next(batches), self._queries
+        scorer = self._scorer = self._scorer or self._scorer_for(first)
+        # With few queries, larger pieces keep the cost of handing them out small.
+        rows = _CACHED_VALUES * max(1, 1024 // max(1, len(queries.vectors))) // max(1, first.width)
+        rows = max(1, min(rows, _SCORES_AT_ONCE // max(1, len(queries))))
+        rows = batch_rows(first.width) if self._is_gpu else rows
+
+        def score(piece: Collection) -> tuple[np.ndarray, np.ndarray]:
+            tokens = piece.without_padding()
+            return tokens.lengths, scorer(tokens.vectors, tokens.lengths)
+
         pieces = (piece for batch in chain([first], batches) for piece in batch.batches(rows))
-        yield from pool.map(score, pieces)
+        return self._pool.map(score, pieces)
+
+    def _scorer_for(self, docs: Collection) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        vectors, lengths = self._queries.vectors, self._queries.lengths
+        require_width("docs", docs, self._queries)
+        if self._is_gpu:
+            from voroprune.gpu.maxsim import GpuScorer
+
+            return GpuScorer(vectors, lengths)
+        return Scorer(vectors, lengths, np.result_type(docs.vectors, vectors, np.float32))
 
 
 @kernel
-def _admit(scores: np.ndarray, first: int, top: np.ndarray, top_scores: np.ndarray) -> None:
+def _admit(
+    scores: np.ndarray, ranks: np.ndarray, groups: np.ndarray, top: np.ndarray, best: np.ndarray
+) -> None:
+    """Documents go by their rank in a tie, and `top` holds one at most of each group."""
     for query in range(len(top)):
-        for document in range(len(scores)):
-            score, place = scores[document, query], top.shape[1] - 1
-            if score <= top_scores[query, place]:
+        held, held_scores = top[query], best[query]
+        for document, rank in enumerate(ranks):
+            score, place = scores[document, query], len(held) - 1
+            if _loses(score, rank, held_scores[place], held[place]):
                 continue
-            while place and score > top_scores[query, place - 1]:
-                top[query, place] = top[query, place - 1]
-                top_scores[query, place] = top_scores[query, place - 1]
+            for other in range(place):
+                if held[other] >= 0 and groups[held[other]] == groups[rank]:
+                    place = other
+            if _loses(score, rank, held_scores[place], held[place]):
+                continue
+            while place and not _loses(score, rank, held_scores[place - 1], held[place - 1]):
+                held[place], held_scores[place] = held[place - 1], held_scores[place - 1]
                 place -= 1
-            top[query, place], top_scores[query, place] = first + document, score
+            held[place], held_scores[place] = rank, score
+
+
+@inlined
+def _loses(score: float, rank: int, other_score: float, other_rank: int) -> bool:
+    return score < other_score or (score == other_score and rank > other_rank)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from voroprune.errors import InputError
+from voroprune.evaluation.search import speaking_of_queries
 from voroprune.gpu.batches import Batch, batches
 from voroprune.gpu.device import default_device, uploaded, working
 from voroprune.gpu.products import nearest
@@ -52,7 +53,9 @@ def tensor_maxsim(queries: Any, docs: Any) -> torch.Tensor:
     """(queries, documents) scores where `docs` are. `queries` are tensors too, or a Collection."""
     with working(device := device_for(docs)):
         tokens = Tokens.of(docs, device)
-        asked = queries if hasattr(queries, "lengths") else Tokens.of(queries, device, "queries")
+        with speaking_of_queries("queries"):
+            is_read = hasattr(queries, "lengths")
+            asked = queries if is_read else Tokens.of(queries, device, "queries")
         width, query_width = tokens.vectors.shape[1], asked.vectors.shape[1]
         if width != query_width and width and query_width:
             raise InputError(

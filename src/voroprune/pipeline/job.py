@@ -9,9 +9,10 @@ import numpy as np
 from voroprune.budget import Budget, share_of
 from voroprune.collection import Collection
 from voroprune.errors import InputError
-from voroprune.evaluation.contest import Contest, Scored, depth_for
+from voroprune.evaluation.contest import Contest
 from voroprune.evaluation.measures import FEWEST_DOCUMENTS, Evaluation
 from voroprune.evaluation.questions import Questions
+from voroprune.evaluation.search import Search
 from voroprune.paths import PathLike
 from voroprune.pipeline.figures import Gauges
 from voroprune.pipeline.goals import Choice, Trials
@@ -45,7 +46,7 @@ class Job:
         self._gauges = Gauges(run.survey, run.method.settings, run.engine.pool.threads)
         self._sample: dict[int, np.ndarray] = {}
         self._lengths: list[np.ndarray] = []
-        self._scores: list[Scored] = []
+        self._search: Search | None = None
         self._seeks_quality = seeks_quality(self.budget, self.profile)
 
     def done(self, save_profile: PathLike | None = None) -> Shrunk:
@@ -83,10 +84,8 @@ class Job:
             return None, notes + ["Ten or more would measure the result too."] * bool(informing)
         if not self.run.survey.lengths.any() and not self._seeks_quality:
             return None, []
-        source, depth = self.run.source, depth_for(len(self.questions.queries))
-        full = self.questions.search(source, depth, self.run.engine.pool.threads)
-        notes += self.questions.unmatched(full, source)
-        contest = Contest(self.questions, full)
+        contest = Contest(self.questions, self.run.source, self.run.engine.pool)
+        notes += contest.notes
         if self._seeks_quality:
             require_telling(self.budget, contest)
         return contest, notes
@@ -113,13 +112,14 @@ class Job:
 
     def _batches(self, choice: Choice, contest: Contest | None) -> Iterator[Collection]:
         """Notes on the way what the report will need."""
-        sampled, first, self._lengths, self._scores = np.sort(self.run.survey.sampled), 0, [], []
+        sampled, first, self._lengths = np.sort(self.run.survey.sampled), 0, []
+        self._search = contest.search() if contest else None
         for shard in self.run.reduced(choice.reducer):
             for number in among(sampled, first, first + len(shard)).tolist():
                 self._sample[number] = shard[number - first].copy()
             self._lengths.append(shard.lengths)
-            if contest:
-                self._scores.append(contest.scored(shard, first + np.arange(len(shard))))
+            if self._search:
+                self._search.add([shard])
             first += len(shard)
             yield from shard.batches()
 
@@ -129,9 +129,10 @@ class Job:
         run.engine.require_space(self.target, plan_bytes, vectors * seen.row_bytes(run.form))
 
     def _measured(self, contest: Contest | None) -> Evaluation | None:
-        if contest is None or np.count_nonzero(self.run.survey.lengths) < FEWEST_DOCUMENTS:
+        count = np.count_nonzero(self.run.survey.lengths)
+        if contest is None or self._search is None or count < FEWEST_DOCUMENTS:
             return None
-        return contest.evaluation(contest.hits(self._scores, np.concatenate(self._lengths)))
+        return contest.evaluation(self._search.hits(self.run.source.name))
 
     def _report(self, choice: Choice, contest: Contest | None, remarks: list[str]) -> Report:
         run, reducer, sample = self.run, choice.reducer, self.run.survey.sample

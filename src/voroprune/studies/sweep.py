@@ -1,4 +1,4 @@
-"""One collection under many budgets. Only its sample and each query's competitors are shrunk."""
+"""One collection under many budgets. Without queries, only its sample is shrunk."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ import numpy as np
 from voroprune.budget import Budget, Removals
 from voroprune.collection import Collection, Source
 from voroprune.errors import InputError
-from voroprune.evaluation.contest import PAIRS, Contest, depth_for
+from voroprune.evaluation.contest import Contest
 from voroprune.evaluation.mean_error import Errors
 from voroprune.evaluation.qrels import Qrels
 from voroprune.evaluation.questions import Questions
@@ -60,19 +60,14 @@ class Study:
         like: Target | None = None,
         questions: Questions | None = None,
         vocabulary: PathLike | None = None,
-        pairs: int = PAIRS,
     ) -> None:
         self.source, self.engine, self.like, self.vocabulary = source, engine, like, vocabulary
         self.survey = survey(source, engine)
         if not len(self.survey.sample):
             raise InputError(f"{source.name}: there are no vectors to study")
         self.gauges = Gauges(self.survey, Settings(), engine.pool.threads)
-        self.contest, self.notes = None, []
-        if questions:
-            depth = depth_for(len(questions.queries), pairs)
-            full = questions.search(source, depth, engine.pool.threads)
-            self.contest = Contest(questions, full)
-            self.notes = [*questions.unmatched(full, source), *self.contest.notes]
+        self.contest = Contest(questions, source, engine.pool) if questions else None
+        self.notes = self.contest.notes if self.contest else []
 
     def run(self, settings: Settings) -> Run:
         form, metric = (self.like.form, self.like.metric) if self.like else (Form(), None)
@@ -87,14 +82,15 @@ class Study:
         per_doc: bool = False,
         also: Sequence[int] = (),
     ) -> Iterator[tuple[Run, Reducer, int]]:
-        """For each share: what shrinks the sample, competitors and `also`; and the total kept."""
+        """For each share: a reducer, and the total kept.
+
+        With queries it shrinks any document, and else those of the sample and `also`.
+        """
         run, seen, memo = self.run(settings), self.survey, Memo()
-        rivals: Any = self.contest.numbers if self.contest else []
-        numbers = np.unique(np.concatenate([seen.sampled, rivals, also]).astype(np.int64))
+        numbers = np.unique(np.concatenate([seen.sampled, also]).astype(np.int64))
         total = int(seen.lengths.sum())
-        is_whole = seen.lengths[numbers].sum() > 0.75 * total
+        is_whole = self.contest is not None or seen.lengths[numbers].sum() > 0.75 * total
         plans = run.plans(None if is_whole else numbers)
-        # Competitors are not typical documents, so short of all, the sample sets the cut.
         voters = np.arange(len(seen.lengths)) if is_whole else seen.sampled
         for share in shares:
             budget = Budget(share, per_doc=per_doc)
@@ -127,7 +123,7 @@ def studied(
     ids: PathLike | Sequence[Any] | None = None,
     vocabulary: PathLike | None = None,
     most_queries: int | None = None,
-    pairs: int = PAIRS,
+    pairs: int | None = None,
     threads: int | None = None,
 ) -> Iterator[Study]:
     if queries is None and not (qrels is model is ids is None):
@@ -141,4 +137,4 @@ def studied(
         questions = None if queries is None else Questions.read(queries, qrels, source, model, ids)
         if questions and most_queries:
             questions = questions.fewer(most_queries)
-        yield Study(source, engine, like, questions, vocabulary, pairs)
+        yield Study(source, engine, like, questions, vocabulary)

@@ -8,13 +8,12 @@ import numpy as np
 
 from voroprune.budget import Budget, share_of
 from voroprune.errors import InputError
-from voroprune.evaluation.contest import Contest, Scored
+from voroprune.evaluation.contest import Contest
 from voroprune.evaluation.intervals import lower_bound, queries_needed
 from voroprune.evaluation.measures import FEWEST_DOCUMENTS
 from voroprune.evaluation.questions import Questions
 from voroprune.evaluation.search import Hits
 from voroprune.pipeline.goals import Choice, Trials
-from voroprune.pipeline.pieces import Piece
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.reducer import Reducer
 from voroprune.pipeline.run import Run
@@ -99,10 +98,9 @@ def meeting_quality(trials: Trials, contest: Contest) -> Choice:
         bound_at(share)
     choice, bound, value = tried[share]
     count = int(np.count_nonzero(goal.values(contest, contest.full)[1]))
-    choice.remarks += [
-        f"On {count:,} queries the {goal.name} is {value:.1%}, and its lower bound {bound:.1%}.",
-        *contest.notes,
-    ]
+    choice.remarks.append(
+        f"On {count:,} queries the {goal.name} is {value:.1%}, and its lower bound {bound:.1%}."
+    )
     if bound < target:
         choice.is_met = False
         choice.remarks.append(
@@ -118,12 +116,11 @@ def meeting_quality(trials: Trials, contest: Contest) -> Choice:
 
 
 def competed(run: Run, reducer: Reducer, contest: Contest) -> Hits:
-    """The search results of a budget, for which only the competitors are shrunk."""
-
-    def scored(piece: Piece) -> Scored:
-        return {"lengths": piece.numbers} | contest.scored(reducer(piece), piece.numbers)
-
-    return contest.hits(run.each("trial", "Trying", scored, contest.numbers), reducer.counts)
+    """The search results of a budget, for which every document is shrunk and none is kept."""
+    # A cluster works only on steps that have checkpoints.
+    key = [run.reducer_key(reducer), reducer.counts] if run.engine.cluster else None
+    shards = run.each("trial", "Trying", reducer, key=key, form=reducer.form)
+    return contest.search().add(shards).hits(run.source.name)
 
 
 def smallest_share(

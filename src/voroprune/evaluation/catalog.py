@@ -1,0 +1,71 @@
+"""What a search must know of its documents beforehand: their names, and who wins a tie."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from voroprune import progress
+from voroprune.collection import Source, checked_batches
+from voroprune.digests import digests_of
+from voroprune.kernels.rows import widened
+from voroprune.ragged import Ragged
+from voroprune.stores.base import DOCUMENT_ID
+
+
+@dataclass(frozen=True, eq=False)
+class Catalog:
+    """:param lengths: without padding.
+    :param names: what relevance labels call each document, if not by its id.
+    """
+
+    ids: np.ndarray
+    lengths: np.ndarray
+    digests: np.ndarray
+    columns: tuple[str, ...]
+    names: np.ndarray | None
+
+    @staticmethod
+    def of(source: Source) -> "Catalog":
+        """Reads and checks every document."""
+        parts, names = [], []
+        for batch in progress.counted(checked_batches(source), "Checking"):
+            tokens = batch.without_padding()
+            digests = digests_of(Ragged(widened(tokens.vectors), tokens.lengths))
+            parts.append((batch.ids, tokens.lengths, digests))
+            if DOCUMENT_ID in batch.columns:
+                names += batch.columns[DOCUMENT_ID].tolist()
+        ids, lengths, digests = map(np.concatenate, zip(*parts, strict=True))
+        named = as_text(np.array(names, object)) if names and are_numbers(ids) else None
+        return Catalog(ids, lengths, digests, tuple(batch.columns), named)
+
+    @cached_property
+    def precedence(self) -> np.ndarray:
+        """The documents' numbers, in the order in which they win ties.
+
+        Their vectors decide, since ids may be mere positions. Of copies, the one whose name is
+        last as text wins, as in trec_eval.
+        """
+        keys = [-_places(key) for key in (self.ids, self.names) if key is not None]
+        return np.lexsort([*keys, self.digests])
+
+    @cached_property
+    def groups(self) -> np.ndarray | None:
+        """If passages share names: for each, a number that stands for its name."""
+        groups = None if self.names is None else _places(self.names)
+        return None if groups is None or groups.max() + 1 == len(groups) else groups
+
+
+def as_text(ids: np.ndarray) -> np.ndarray:
+    """Labels compare ids as text. In this type, one long id does not widen all others."""
+    return ids.astype(np.dtypes.StringDType(), copy=False)
+
+
+def _places(ids: np.ndarray) -> np.ndarray:
+    """For each id, its place among the different ones in the order of text."""
+    return np.unique(as_text(ids), return_inverse=True)[1]
+
+
+def are_numbers(ids: np.ndarray, first: int = 0) -> bool:
+    """Whether the ids count on from `first`, in whatever order they are stored."""
+    return ids.dtype.kind in "iu" and np.array_equal(np.sort(ids), first + np.arange(len(ids)))
