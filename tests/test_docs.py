@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 NEEDS = {
     "qdrant": "qdrant_client",
     "/collection": "qdrant_client",
+    "localhost:6333": "qdrant_edge",
     ".lance": "lancedb",
     "--engine ray": "ray",
     "voroprune encode": "sentence_transformers",

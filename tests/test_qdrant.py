@@ -1,35 +1,32 @@
-"""Qdrant: its real client in local mode, and that client against our stand-in for a server."""
+"""Qdrant's local mode, with its real client."""
 
-import socket
+import json
+import os
+import pickle
+import signal
+import sqlite3
+import subprocess
+import sys
 import uuid
 from contextlib import closing
-from itertools import count
+from datetime import date
 
 import numpy as np
 import pytest
 from plaid_files import contents
-from qdrant_server import Server
 
 import voroprune
 from voroprune import Collection, InputError
+from voroprune.stores import open_store
+from voroprune.stores.base import record_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 IDS = [*range(1, 29), str(uuid.UUID(int=7)), str(uuid.UUID(int=9))]
 
 
 @pytest.fixture
-def qdrant(require, monkeypatch):
-    module = require("qdrant_client")
-    monkeypatch.setattr("voroprune.stores.qdrant.connection.PAUSES", (0, 0))
-    monkeypatch.delenv("QDRANT_API_KEY", raising=False)
-    return module
-
-
-@pytest.fixture
-def server(qdrant):
-    with Server() as running:
-        yield running
-        running.shutdown()
+def qdrant(require):
+    return require("qdrant_client")
 
 
 def fill(qdrant, client, docs, distance="Cosine", key=None, **settings):
@@ -60,12 +57,17 @@ def points(client, name):
     return {p.id: p for p in client.scroll(name, limit=99, with_vectors=True)[0]}
 
 
+def without_note(info):
+    del info.config.metadata["voroprune"]
+    return info
+
+
 @pytest.mark.parametrize("method", ["refit", "voronoi"])
 @pytest.mark.parametrize("distance", ["Cosine", "Dot"])
 def test_local_mode_searches_and_updates_what_we_write(qdrant, sample, tmp_path, distance, method):
     docs, queries, _ = sample
     with closing(qdrant.QdrantClient(path=tmp_path / "full")) as client:
-        fill(qdrant, client, docs, distance)
+        fill(qdrant, client, docs, distance, metadata={"owner": "me"})
         old, config = points(client, "docs"), client.get_collection("docs").config
     before = contents(tmp_path / "full")
     small = voroprune.shrink(tmp_path / "full", tmp_path / "small", keep=0.25, method=method)
@@ -75,7 +77,7 @@ def test_local_mode_searches_and_updates_what_we_write(qdrant, sample, tmp_path,
     assert is_unit == (distance == "Cosine" or method == "voronoi")
     exact = dict(zip(small.ids.tolist(), voroprune.maxsim(queries[:1], small)[0], strict=True))
     with closing(qdrant.QdrantClient(path=tmp_path / "small")) as client:
-        assert client.get_collection("docs").config == config
+        assert without_note(client.get_collection("docs")).config == config
         for id_, point in (new := points(client, "docs")).items():
             assert point.payload == old[id_].payload
             assert point.vector | {"tokens": 0} == old[id_].vector | {"tokens": 0}
@@ -135,86 +137,79 @@ def test_files_convert_to_qdrant_and_back(qdrant, sample, command):
     assert np.array_equal(voroprune.read("out.parquet")[0], docs[1])
 
 
-def test_a_server_gets_settings_indexes_and_points(qdrant, server, sample, monkeypatch):
-    models, client = qdrant.models, qdrant.QdrantClient(server.url, check_compatibility=False)
-    strict = models.StrictModeConfig(enabled=True, max_query_limit=7, upsert_max_batchsize=4)
-    binary = models.BinaryQuantization(binary=models.BinaryQuantizationConfig(always_ram=True))
-    settings = {
-        "strict_mode_config": strict,
-        "quantization_config": binary,
-        "sharding_method": "custom",
-    }
-    fill(qdrant, client, sample[0], key="eu", shard_number=3, on_disk_payload=True, **settings)
-    client.create_payload_index("docs", "id", "keyword")
-    client.create_payload_index(
-        "docs", "nested.text", models.TextIndexParams(type="text", lowercase=False)
+class Making:
+    def __init__(self, folder):
+        self.folder = str(folder)
+
+    def __reduce__(self):
+        return os.mkdir, (self.folder,)
+
+
+def test_a_stored_pickle_runs_no_code(qdrant, sample, tmp_path):
+    voroprune.write(sample[0][:2], f"qdrant:{tmp_path}/db")
+
+    def store(payload):
+        vector = (3 * np.eye(2, 128)).tolist()
+        point = qdrant.models.PointStruct(id=1, vector=vector, payload=payload)
+        with closing(sqlite3.connect(tmp_path / "db/collection/db/storage.sqlite")) as file, file:
+            file.execute("UPDATE points SET point = ?", [pickle.dumps(point)])
+
+    store({"day": date(2020, 1, 2), "tags": {"a"}})  # as clients before 1.20 left them
+    payload = voroprune.read(tmp_path / "db").columns["payload"][0]
+    assert json.loads(str(payload)) == {"day": "2020-01-02", "tags": ["a"]}
+    store({"note": Making(tmp_path / "made")})
+    with pytest.raises(InputError, match=r"storage.sqlite: .* would run \w+.mkdir"):
+        voroprune.read(tmp_path / "db")
+    assert not (tmp_path / "made").exists()
+
+
+def test_a_joined_collection_is_as_private_as_its_source(qdrant, sample, tmp_path):
+    folder, umask = tmp_path / "db", os.umask(0o022)
+    try:
+        with closing(qdrant.QdrantClient(path=folder)) as client:
+            fill(qdrant, client, sample[0][:4])
+        (folder / "collection/docs").chmod(0o700)
+        voroprune.shrink(folder, folder / "collection/small", keep=0.5, method="ward")
+    finally:
+        os.umask(umask)
+    for name in ("collection/small", "collection/small/storage.sqlite", "meta.json"):
+        assert (folder / name).stat().st_mode & 0o077 == 0, name
+
+
+def test_a_killed_runs_copy_goes_with_the_next_run(qdrant, sample, tmp_path, monkeypatch):
+    voroprune.write(sample[0][:2], f"qdrant:{tmp_path}/db")
+    (temporary := tmp_path / "tmp").mkdir()
+    code = (
+        "import os, sys; from voroprune.stores import open_store; "
+        "(store := open_store(sys.argv[1])).sizes(); os.kill(os.getpid(), 9)"
     )
-    info = client.get_collection("docs")
-    server.key, server.request_bytes, server.log = "secret", 200_000, []
-    monkeypatch.setattr("voroprune.stores.qdrant.writing.REQUEST_BYTES", 200_000)
-    source, target = (f"{server.url}/collections/{name}" for name in ("docs", "small"))
-    with pytest.raises(InputError, match="QDRANT_API_KEY"):
-        voroprune.shrink(source, target, keep=0.25)
-    monkeypatch.setenv("QDRANT_API_KEY", "secret")
-    calls = count()
-    server.trouble = lambda *_: {3: 429, 5: 503, 6: "hang up"}.get(next(calls) % 8)
-    report = voroprune.shrink(source, target, keep=0.25).report
-    server.key, server.trouble = None, lambda *_: None
-
-    assert client.get_collection("small") == info
-    old, new = (server.collections[name]["points"] for name in ("docs", server.aliases["small"]))
-    assert (
-        sum(len(point["vector"].get("tokens", ())) for point in new.values())
-        == report.vectors_after
-    )
-    for id_, point in old.items():
-        assert new[id_] | {"vector": 0} == point | {"vector": 0}
-        assert new[id_]["vector"] | {"tokens": 0} == point["vector"] | {"tokens": 0}
-    writes = [path for method, path, _ in server.log if method in ("PUT", "DELETE")]
-    assert not [path for path in writes if path.startswith("/collections/docs")]
+    environment = os.environ | {"TMPDIR": str(temporary)}
+    run = subprocess.run([sys.executable, "-c", code, tmp_path / "db"], env=environment)
+    assert (run.returncode, len([*temporary.rglob("*.parquet")])) == (-signal.SIGKILL, 1)
+    monkeypatch.setattr("tempfile.tempdir", str(temporary))
+    voroprune.read(tmp_path / "db")
+    assert not list(temporary.iterdir())
 
 
-def test_only_overwrite_replaces_a_target_and_never_the_source(qdrant, server, sample):
-    url = f"{server.url}/collections/"
-    voroprune.write(sample[0][:9], url + "docs")
-    voroprune.shrink(url + "docs", url + "small", keep=0.5)
-    with pytest.raises(InputError, match="exists"):
-        voroprune.shrink(url + "docs", url + "small", keep=0.25)
-    with pytest.raises(InputError, match="source's name"):
-        voroprune.shrink(url + "docs", url + server.aliases["docs"], keep=0.25, overwrite=True)
-    with pytest.raises(InputError, match="does not tell its size"):
-        voroprune.shrink(url + "docs", url + "other", size="1MB")
-    small = voroprune.shrink(url + "docs", url + "small", keep=0.25, overwrite=True)
-    assert len(small.vectors) == small.report.vectors_after
-    assert sorted(server.collections) == sorted(server.aliases.values())
+def test_a_folder_keeps_its_record_and_what_was_added(qdrant, sample, tmp_path):
+    docs, target = sample[0][:9].replaced(ids=np.arange(9)), f"qdrant:{tmp_path}/db/collection/a"
+    voroprune.write(docs[:8], target)
+    voroprune.write(docs[:6], target, overwrite=True)
+    with closing(qdrant.QdrantClient(path=tmp_path / "db")) as client:
+        client.upsert("a", [qdrant.models.PointStruct(id=8, vector=docs[8].tolist())])
+        client.create_collection("b", client.get_collection("a").config.params.vectors)
+        store = open_store(target)  # while the client has it open
+        assert record_of(store).documents == 6
+        assert store.some(docs[0].size + 1).ids.tolist() == [0, 1]
+    before = contents(tmp_path / "db/collection")
+    with pytest.raises(InputError, match="1 of its documents came in"):
+        voroprune.write(docs[:6], target, overwrite=True)
+    with pytest.raises(InputError, match="nothing shows"):
+        voroprune.write(docs[:6], tmp_path / "db/collection/b", overwrite=True)
+    assert contents(tmp_path / "db/collection") == before
 
 
-@pytest.mark.parametrize("can_tidy", [True, False])
-def test_a_lost_connection_leaves_no_target(qdrant, server, sample, monkeypatch, command, can_tidy):
-    monkeypatch.setattr("voroprune.stores.qdrant.writing.REQUEST_BYTES", 300_000)
-    voroprune.write(sample[0][:20], "docs.npz")
-
-    def trouble(method, path):
-        has_some = any(collection["points"] for collection in server.collections.values())
-        return "hang up" if has_some and not (can_tidy and method == "DELETE") else None
-
-    server.trouble = trouble
-    status, _, err = command("convert", "docs.npz", f"{server.url}/collections/new")
-    assert (status, "no answer from Qdrant" in err) == (1, True)
-    assert (server.aliases, "new" in server.collections) == ({}, False)
-    assert len(server.collections) == (not can_tidy)
-
-
-def test_what_qdrant_cannot_do_is_refused(qdrant, server, tmp_path):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        with pytest.raises(ConnectionError, match="no answer"):
-            voroprune.read(f"http://127.0.0.1:{closed.getsockname()[1]}/collections/docs")
-    with pytest.raises(InputError, match="no such collection"):
-        voroprune.read(f"{server.url}/collections/docs")
-    with pytest.raises(InputError, match="/collections/NAME") as error:
-        voroprune.read(server.url.replace("//", "//me:secret@") + "/collections/docs")
-    assert "secret" not in str(error.value)
+def test_a_document_too_large_for_a_server_is_refused(qdrant, tmp_path):
     with pytest.raises(InputError, match="takes 8,191"):
         voroprune.write(Collection(np.ones((8192, 128), "f2"), [8192]), f"qdrant:{tmp_path}/db")
     assert not list(tmp_path.iterdir())

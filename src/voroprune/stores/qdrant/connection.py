@@ -1,13 +1,10 @@
-"""Reaching a collection: a server, with retries, or a private copy of a local folder."""
+"""A collection on a server: requests with retries, and what several of them tell together."""
 
-import json
-import os
 import re
-import shutil
 import time
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeVar
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from qdrant_client import QdrantClient, models
@@ -16,101 +13,137 @@ from qdrant_client.http.exceptions import ResponseHandlingException, UnexpectedR
 
 from voroprune.errors import InputError, one_line
 from voroprune.paths import without_secrets
-from voroprune.stores.arrays import read_json
-
-Result = TypeVar("Result")
+from voroprune.stores.qdrant import keys
+from voroprune.stores.qdrant.settings import Point, strict_mode
 
 PAUSES = (0.5, 1, 2, 4, 8)
-"""Seconds before each further try. Every request that is repeated here is idempotent."""
+"""Seconds before each further try."""
 
 _MOST_WAITS = 100
-_KEY = "QDRANT_API_KEY"
+_MOST_IDS = 10_000
 
 
 class Server:
     """The collection at SCHEME://HOST[:PORT][/PREFIX]/collections/NAME."""
 
     def __init__(self, url: str) -> None:
-        self.name = without_secrets(url)
-        parts = urlsplit(url)
-        match = re.fullmatch(r"(.*)/collections/([^/]+)/?", parts.path)
-        if not match or parts.query or parts.username:
+        origin = keys.origin_of(url)
+        match = origin and re.fullmatch(r"(.*)/collections/([^/]+)/?", urlsplit(url).path)
+        if not origin or not match or urlsplit(url).query or "@" in urlsplit(url).netloc:
             raise InputError(
-                f"{self.name}: give a Qdrant collection as http://HOST:6333/collections/NAME, "
-                f"and its key in {_KEY}"
+                f"{without_secrets(url)}: give a Qdrant collection as "
+                f"http://HOST:6333/collections/NAME, and its key in {keys.ONE_KEY}"
             )
-        self.collection = unquote(match[2])
-        self.client = QdrantClient(
-            url=f"{parts.scheme}://{parts.netloc}",
-            prefix=match[1] or None,
-            api_key=os.environ.get(_KEY) or None,
+        self.origin, self._prefix, self.collection = origin, match[1], unquote(match[2])
+        self.name = f"{origin}{self._prefix}/collections/{match[2]}"
+        self._connect(None)
+
+    def call(self, request: str, *arguments: Any, **options: Any) -> Any:
+        """The client's method of that name, on this collection."""
+        return self._retried(request, self.collection, *arguments, **options)
+
+    def try_once(self, request: str, **options: Any) -> Any:
+        return getattr(self._client, request)(self.collection, **options)
+
+    def info(self) -> models.CollectionInfo | None:
+        return self.call("get_collection") if self.call("collection_exists") else None
+
+    def aliases(self) -> dict[str, str]:
+        """The collection that each alias on the server stands for."""
+        found = self._retried("get_aliases").aliases
+        return {alias.alias_name: alias.collection_name for alias in found}
+
+    def shard_keys(self, info: models.CollectionInfo) -> dict[Any, dict[str, int]]:
+        """Each key, also one with no points, and the options that would create it."""
+        if info.config.params.sharding_method != models.ShardingMethod.CUSTOM:
+            return {}
+        cluster = self.call("collection_cluster_info")
+        replicas: dict[Any, Counter[int]] = {}
+        for shard in [*cluster.local_shards, *cluster.remote_shards]:
+            replicas.setdefault(shard.shard_key, Counter())[shard.shard_id] += 1
+        # A shard that is being moved has one replica more for a while.
+        return {
+            key: {"shards_number": len(shards), "replication_factor": min(shards.values())}
+            for key, shards in replicas.items()
+        }
+
+    def count(self) -> tuple[int, int]:
+        """The points that can be read, and those that stay hidden until they are optimised."""
+        info = self.call("get_collection")
+        hidden = (info.update_queue and info.update_queue.deferred_points) or 0
+        if strict_mode(info.config).search_allow_exact is not False:
+            return self.call("count", exact=True).count, hidden
+        # An estimate would not do, so the ids are listed. A scroll drops ids that keys share.
+        pages = (
+            page
+            for key in self.shard_keys(info) or [None]
+            for page in self._scroll(info, _MOST_IDS, with_payload=False, shard_key_selector=key)
+        )
+        return sum(map(len, pages)), hidden
+
+    def points(self, values: int) -> Iterator[Point]:
+        """In the order of their ids, fetched about that many numbers at a time."""
+        for page in self._scroll(self.call("get_collection"), 1024, values, with_vectors=True):
+            for point in page:
+                yield Point.of(point.id, point.vector, point.payload, point.shard_key)
+
+    def _scroll(
+        self, info: models.CollectionInfo, most: int, values: int | None = None, **options: Any
+    ) -> Iterator[list[models.Record]]:
+        most = min(most, strict_mode(info.config).max_query_limit or most)
+        limit, offset = most if values is None else min(most, 8), None
+        while True:
+            page, offset = self.call("scroll", limit=limit, offset=offset, **options)
+            yield page
+            if offset is None:
+                return
+            if values is not None:
+                size = sum(Point.of(point.id, point.vector).size for point in page)
+                limit = min(most, 2 * limit, 1 + len(page) * values // max(1, size))
+
+    def _connect(self, key: str | None) -> None:
+        self._key = key
+        self._client = QdrantClient(
+            url=self.origin,
+            prefix=self._prefix or None,
+            api_key=key,
             timeout=120,
             check_compatibility=False,
         )
 
-    def call(self, request: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
+    def _retried(self, request: str, *arguments: Any, **options: Any) -> Any:
         pauses, failure = iter(PAUSES), ""
         for _ in range(_MOST_WAITS):
             try:
-                return request(*arguments, **options)
+                result = getattr(self._client, request)(*arguments, **options)
             except ResourceExhaustedResponse as error:  # a rate limit, which says how long to wait
                 failure = one_line(error)
                 time.sleep(min(error.retry_after_s, 120))
                 continue
             except UnexpectedResponse as error:
-                failure = f"{error.status_code} {error.content[:300].decode(errors='replace')}"
+                said = " ".join(error.content[:300].decode(errors="replace").split())
+                failure = f"{error.status_code} {said}"
                 if error.status_code in (401, 403):
-                    raise InputError(f"{self.name}: no access ({failure}); set {_KEY}") from None
+                    self._give_key(failure)
+                    continue
                 if (error.status_code or 500) < 500 and error.status_code not in (408, 429):
                     raise InputError(f"{self.name}: Qdrant refuses ({failure})") from None
             except ResponseHandlingException as error:
                 failure = one_line(error.source)
+            else:
+                if self._key:
+                    keys.accepted(self._key, self.origin)
+                return result
             if (pause := next(pauses, None)) is None:
                 break
             time.sleep(pause)
-        raise ConnectionError(f"{self.name}: no answer from Qdrant ({failure}); run this again")
-
-    def resolved(self) -> str | None:
-        """The collection that the name stands for, itself or through an alias, if any."""
-        for alias in self.call(self.client.get_aliases).aliases:
-            if alias.alias_name == self.collection:
-                return alias.collection_name
-        return (
-            self.collection if self.call(self.client.collection_exists, self.collection) else None
+        raise ConnectionError(
+            f"{self.name}: no answer from Qdrant ({failure}); check the port, and run this again"
         )
 
-
-def directly(request: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
-    """What `Server.call` is for a local client."""
-    return request(*arguments, **options)
-
-
-def settings_of(info: models.CollectionInfo) -> models.CreateCollection:
-    """What would create a collection like this one."""
-    config = info.config.model_dump(exclude_none=True)
-    config |= config.pop("params") | {"optimizers_config": config.pop("optimizer_config", None)}
-    known = models.CreateCollection.model_fields
-    return models.CreateCollection(**{key: value for key, value in config.items() if key in known})
-
-
-def read_meta(folder: Path) -> dict[str, Any]:
-    """A local folder's list of collections, with their settings."""
-    meta = read_json(folder / "meta.json")
-    if not isinstance(meta, dict) or not isinstance(meta.get("collections"), dict):
-        raise InputError(f"{folder / 'meta.json'}: it lists no collections; copy the folder again")
-    return meta
-
-
-def private_client(folder: Path, collection: str, scratch: Path) -> QdrantClient:
-    """A client for a copy of one collection, since a client locks its folder and may mend it."""
-    meta = read_meta(folder)
-    shutil.copytree(folder / "collection" / collection, scratch / "collection" / collection)
-    alone = {"collections": {collection: meta["collections"][collection]}, "aliases": {}}
-    (scratch / "meta.json").write_text(json.dumps(alone), "utf-8")
-    try:
-        return QdrantClient(path=str(scratch))
-    except Exception as error:  # whatever SQLite and the client's unpickler make of damage
-        raise InputError(
-            f"{folder / 'collection' / collection}: Qdrant cannot open it ({one_line(error)}); "
-            "copy it again"
-        ) from None
+    def _give_key(self, failure: str) -> None:
+        """Only now, so that a server which needs no key never sees one."""
+        if self._key or not (key := keys.key_for(self.origin)):
+            cure = keys.how_to_give(self.origin)
+            raise InputError(f"{self.name}: no access ({failure}); {cure}") from None
+        self._connect(key)

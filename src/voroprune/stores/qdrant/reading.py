@@ -1,34 +1,38 @@
 """Points as documents. A run reads its source several times, so they are fetched once and kept."""
 
+import base64
 import json
 import re
-import shutil
-import tempfile
 import uuid
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from qdrant_client import QdrantClient, models
+from qdrant_client import models
 from xxhash import xxh3_128
 
 from voroprune import progress
-from voroprune.collection import BATCH_VALUES, Collection
+from voroprune.collection import BATCH_VALUES, Collection, row_norms
 from voroprune.errors import InputError, blaming, one_line
 from voroprune.paths import files_below, is_url
+from voroprune.spill import scratch
 from voroprune.stores.address import Address, qdrant_folder
 from voroprune.stores.base import Block, Store
 from voroprune.stores.parquet import ParquetStore, write_parquet
-from voroprune.stores.qdrant.connection import (
-    Server,
-    directly,
-    private_client,
-    read_meta,
+from voroprune.stores.privacy import Privacy
+from voroprune.stores.qdrant.connection import Server
+from voroprune.stores.qdrant.folder import POINTS, read_meta, stored_points
+from voroprune.stores.qdrant.settings import (
+    METRICS,
+    Point,
+    form_of,
+    multivector,
+    note_in,
     settings_of,
 )
 
@@ -38,37 +42,36 @@ PAYLOAD = "payload"
 REST = "qdrant_point"
 """The column with each point's other vectors and its shard key, as JSON."""
 
-_METRICS = {models.Distance.COSINE: "cosine", models.Distance.DOT: "dot"}
-_FIRST_PAGE, _LARGEST_PAGE = 8, 1024
+_MOST_POINTS = 1024
 
 
 class QdrantStore(Store):
     format = "qdrant"
     own_data = (PAYLOAD, REST)
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, is_mine: bool = False) -> None:
+        """:param is_mine: the caller is the run that writes it, so it may be incomplete."""
         self.server = Server(address.place) if is_url(address.place) else None
         if self.server:
-            self.name, self.path = self.server.name, None
-            self.collection = self.server.resolved() or ""
-            if not self.collection:
-                raise InputError(f"{self.name}: there is no such collection; check its name")
-            info = self.server.call(self.server.client.get_collection, self.collection)
-            self.settings = settings_of(info)
-            schemas = info.payload_schema.items()
-            self.payload_indexes = {key: index.params or index.data_type for key, index in schemas}
+            self._open_served(self.server)
         else:
             self._open_local(*qdrant_folder(Path(address.place)))
+        if "incomplete" in note_in(self.settings) and not is_mine:
+            raise InputError(
+                f"{self.name}: it is incomplete, as the run that writes it has not ended well; "
+                "wait for that run, or run it again"
+            )
         with blaming(self.name):
-            self.field, self.params = _multivector(self.settings, address.field)
-        self.metric = _METRICS[self.params.distance]
-        self.dtype = np.dtype("f2" if self.params.datatype == models.Datatype.FLOAT16 else "f4")
+            self.field, self.params = multivector(self.settings, address.field)
+        self.metric = METRICS[self.params.distance]
+        form = form_of(self.params, bool(self.server))
+        self.dtype, self.row_bytes = form.dtype, form.row_bytes(self.params.size, form.dtype)
         self._digest = xxh3_128()
         self._has_numbers = True
 
     def blocks(self, numbers: np.ndarray | None = None) -> Iterator[Block]:
         for first, block in self._snapshot.blocks(numbers):
-            yield first, block.replaced(ids=block.ids.astype("u8")) if self._has_numbers else block
+            yield first, _numbered(block) if self._has_numbers else block
 
     def sizes(self) -> np.ndarray:
         return self._snapshot.sizes()
@@ -78,6 +81,38 @@ class QdrantStore(Store):
 
     def stamp(self) -> object:
         return self._snapshot.disk_bytes(), self._digest.hexdigest()
+
+    def some(self, values: int) -> Collection:
+        """The points with the lowest ids, since a scroll cannot skip."""
+        points: list[Point] = []
+        for point in self._points(min(values, BATCH_VALUES)):
+            points.append(point)
+            if (values := values - np.size(point.vectors.get(self.field) or ())) <= 0:
+                break
+        page = self._documents(points)
+        return _numbered(page) if _are_numbered(points) else page
+
+    def record(self) -> bytes | None:
+        if (note := note_in(self.settings)).get("vector") != self.field:
+            return None
+        try:
+            return base64.b64decode(note.get("record", ""), validate=True) or None
+        except (ValueError, TypeError):
+            raise InputError(
+                f"{self.name}: the record in its metadata is damaged; write it again"
+            ) from None
+
+    @property
+    def privacy(self) -> Privacy:
+        return Privacy.of(self.path, self.path and self.path.parents[1] / "meta.json")
+
+    def _open_served(self, server: Server) -> None:
+        self.name, self.path, self.collection = server.name, None, server.collection
+        if (info := server.info()) is None:
+            raise InputError(f"{self.name}: there is no such collection; check its name")
+        self.info, self.settings = info, settings_of(info)
+        schemas = info.payload_schema.items()
+        self.payload_indexes = {key: index.params or index.data_type for key, index in schemas}
 
     def _open_local(self, folder: Path, collection: str | None) -> None:
         meta = read_meta(folder)
@@ -92,10 +127,8 @@ class QdrantStore(Store):
         self.collection = str(collection)
         self.path = folder / "collection" / self.collection
         self.name, self.files = str(self.path), files_below(self.path)
-        if not (self.path / "storage.sqlite").is_file():
-            raise InputError(
-                f"{self.path / 'storage.sqlite'}: it is missing; copy the folder again"
-            )
+        if not (self.path / POINTS).is_file():
+            raise InputError(f"{self.path / POINTS}: it is missing; copy the folder again")
         try:
             config = meta["collections"][collection] | {"init_from": None}
             self.settings = models.CreateCollection(
@@ -108,51 +141,67 @@ class QdrantStore(Store):
 
     @cached_property
     def _snapshot(self) -> ParquetStore:
-        scratch = Path(tempfile.mkdtemp(prefix="voroprune-"))
-        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
+        with ExitStack() as stack:
+            file = stack.enter_context(scratch()) / "points.parquet"
+            write_parquet(progress.counted(self._pages(), "Fetching"), file)
+            weakref.finalize(self, stack.pop_all().close)
+        return ParquetStore(str(file))
 
-        def save(client: QdrantClient, call: Callable[..., Any]) -> None:
-            pages = progress.counted(self._pages(client, call), "Fetching")
-            write_parquet(pages, scratch / "points.parquet")
+    def _points(self, values: int) -> Iterator[Point]:
+        return self.server.points(values) if self.server else stored_points(Path(self.name))
 
-        if self.server:
-            save(self.server.client, self.server.call)
-        elif self.path:
-            with closing(private_client(self.path.parents[1], self.collection, scratch)) as client:
-                save(client, directly)
-        return ParquetStore(str(scratch / "points.parquet"))
+    def _pages(self) -> Iterator[Collection]:
+        before, fetched = self._count(), 0
+        for points in _grouped(self._points(BATCH_VALUES)):
+            page = self._documents(points)
+            texts = [column.to_pylist() for column in page.columns.values()]
+            self._digest.update(json.dumps([page.ids.tolist(), page.lengths.tolist()]).encode())
+            self._digest.update(json.dumps(texts).encode() + page.vectors.tobytes())
+            self._has_numbers &= _are_numbered(points)
+            fetched += len(points)
+            yield page
+        # Points that come or go meanwhile change the count, but do not make the scroll fall short.
+        if fetched < before and fetched < (held := self._count()):
+            raise InputError(
+                f"{self.name}: it holds {held:,} points, and a scroll gives {fetched:,}; give "
+                "points under different shard keys different ids, or stop writing to it"
+            )
 
-    def _pages(self, client: QdrantClient, call: Callable[..., Any]) -> Iterator[Collection]:
-        strict = self.settings.strict_mode_config
-        most = min(_LARGEST_PAGE, (strict and strict.enabled and strict.max_query_limit) or 1 << 30)
-        limit, offset = _FIRST_PAGE, None
-        while True:
-            options = {"limit": min(limit, most), "offset": offset, "with_vectors": True}
-            points, offset = call(client.scroll, self.collection, with_payload=True, **options)
-            yield (page := self._documents(points))
-            if offset is None:
-                return
-            limit = min(2 * limit, 1 + len(page) * BATCH_VALUES // max(1, page.vectors.size))
+    def _count(self) -> int:
+        """How many points a scroll must give. A local folder's rows are all listed anyway."""
+        count, hidden = self.server.count() if self.server else (0, 0)
+        if hidden:
+            raise InputError(
+                f"{self.name}: {hidden:,} of its points cannot be read until Qdrant has optimised "
+                "them; run this again once its status is green"
+            )
+        return count
 
-    def _documents(self, points: list[models.Record]) -> Collection:
+    def _documents(self, points: list[Point]) -> Collection:
         documents, ids, payloads, rests = [np.empty((0, self.params.size), self.dtype)], [], [], []
         for point in points:
-            vectors = dict(point.vector) if isinstance(point.vector, dict) else {"": point.vector}
-            rows = vectors.pop(self.field, None) or []
-            documents.append(np.array(rows, self.dtype).reshape(-1, self.params.size))
-            name = (point.payload or {}).get("id")
+            vectors = dict(point.vectors)
+            try:
+                rows = vectors.pop(self.field, None) or []
+                documents.append(np.array(rows, self.dtype).reshape(len(rows), self.params.size))
+            except (ValueError, TypeError):
+                raise InputError(
+                    f"{self.name}: point {point.id!r} has no rows of width {self.params.size}; "
+                    "upsert it again"
+                ) from None
+            name = point.payload.get("id")
             is_hashed = isinstance(name, str | int) and point_id(name) == point.id
             ids.append(str(name if is_hashed else point.id))
-            payloads.append(json.dumps(point.payload or {}, default=str))
+            payloads.append(json.dumps(point.payload, default=as_json))
             rest = {"vectors": vectors, "shard_key": point.shard_key}
             rests.append(json.dumps(rest, default=lambda sparse: sparse.model_dump()))
-        self._has_numbers &= all(isinstance(point.id, int) for point in points)
         columns = {PAYLOAD: pa.array(payloads, pa.string()), REST: pa.array(rests, pa.string())}
         lengths = [len(document) for document in documents[1:]]
-        page = Collection(np.concatenate(documents), lengths, None, None, columns)
+        rows = np.concatenate(documents)
+        if self.metric == "cosine":
+            _normalise(rows)
+        page = Collection(rows, lengths, None, None, columns)
         page.ids = np.array(ids, str)
-        self._digest.update(json.dumps([ids, payloads, rests, lengths]).encode())
-        self._digest.update(page.vectors.tobytes())
         return page
 
 
@@ -165,20 +214,38 @@ def point_id(name: int | str) -> int | str:
     return str(uuid.uuid5(uuid.NAMESPACE_OID, str(name)))
 
 
-def _multivector(
-    settings: models.CreateCollection, field: str | None
-) -> tuple[str, models.VectorParams]:
-    named = settings.vectors if isinstance(settings.vectors, dict) else {"": settings.vectors}
-    found = {name: params for name, params in named.items() if params and params.multivector_config}
-    if not found:
-        raise InputError("none of its vectors is a multivector; check the collection")
-    if field is None and len(found) == 1:
-        field = next(iter(found))
-    if field is None or field not in found:
-        raise InputError(f"its multivectors are {list(found)}; choose one by adding '#NAME'")
-    params = found[field]
-    if params.distance not in _METRICS or params.datatype == models.Datatype.UINT8:
-        raise InputError(
-            "only floats under the distance Cosine or Dot can be read, as MaxSim needs"
-        )
-    return field, params
+def as_json(value: Any) -> Any:
+    """A value of a payload that JSON has no type for."""
+    if isinstance(value, bytes):
+        raise InputError("a column holds bytes, which a Qdrant payload cannot; drop that column")
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)
+
+
+def _grouped(points: Iterable[Point]) -> Iterator[list[Point]]:
+    """At least one group, which may be empty."""
+    group: list[Point] = []
+    size = 0
+    for point in points:
+        if size >= BATCH_VALUES or len(group) == _MOST_POINTS:
+            yield group
+            group, size = [], 0
+        group.append(point)
+        size += point.size
+    yield group
+
+
+def _normalise(rows: np.ndarray) -> None:
+    """As they are scored. `turbo4` gives other lengths back, and so may an old client's files."""
+    norms = row_norms(rows)
+    is_off = (np.abs(norms - 1) > 1e-3) & (norms > 0) & np.isfinite(norms)
+    rows[is_off] /= norms[is_off, None]
+
+
+def _are_numbered(points: list[Point]) -> bool:
+    return all(isinstance(point.id, int) for point in points)
+
+
+def _numbered(page: Collection) -> Collection:
+    return page.replaced(ids=page.ids.astype("u8"))

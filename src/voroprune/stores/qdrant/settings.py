@@ -1,0 +1,94 @@
+"""What a collection's settings mean to voroprune, and the note that it keeps among them."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from qdrant_client import models
+
+from voroprune.errors import InputError
+from voroprune.stores.base import Floats
+
+NOTE = "voroprune"
+"""The key in a collection's metadata. It holds `incomplete`, or else `vector` and `record`."""
+
+METRICS = {models.Distance.COSINE: "cosine", models.Distance.DOT: "dot"}
+
+_TURBO_BITS = {models.Datatype.TURBO4: 4, models.Datatype.TURBO8: 8, models.Datatype.TURBO16: 16}
+
+
+class Point(NamedTuple):
+    """As a server and a local folder both give it. The only vector has the name ''."""
+
+    id: int | str
+    vectors: dict[str, Any]
+    payload: dict[str, Any]
+    shard_key: Any
+
+    @staticmethod
+    def of(id_: int | str, vector: Any, payload: Any = None, shard_key: Any = None) -> "Point":
+        vectors = vector if isinstance(vector, dict) else {"": vector} if vector else {}
+        return Point(id_, vectors, payload or {}, shard_key)
+
+    @property
+    def size(self) -> int:
+        """The numbers in its dense vectors."""
+        dense = [vector for vector in self.vectors.values() if vector and isinstance(vector, list)]
+        return sum(len(vector) * np.size(vector[0]) for vector in dense)
+
+
+@dataclass(frozen=True)
+class Turbo(Floats):
+    """Floats that the server turns into a few bits a number, and one float for their scale."""
+
+    bits: int
+
+    def row_bytes(self, width: int, dtype: np.dtype) -> int:
+        return -(-width * self.bits // 8) + 4
+
+
+def form_of(params: models.VectorParams | None, is_server: bool) -> Floats:
+    """Local mode notes a datatype, and does not apply it."""
+    datatype = params.datatype if params and is_server else None
+    if datatype in _TURBO_BITS:
+        return Turbo(np.dtype(np.float32), _TURBO_BITS[datatype])
+    return Floats(np.dtype(np.float16 if datatype == models.Datatype.FLOAT16 else np.float32))
+
+
+def settings_of(info: models.CollectionInfo) -> models.CreateCollection:
+    """What would create a collection like this one."""
+    config = info.config.model_dump(exclude_none=True)
+    config |= config.pop("params") | {"optimizers_config": config.pop("optimizer_config", None)}
+    known = models.CreateCollection.model_fields
+    return models.CreateCollection(**{key: value for key, value in config.items() if key in known})
+
+
+def strict_mode(config: models.CollectionConfig) -> Any:
+    """The limits that are in force."""
+    strict = config.strict_mode_config
+    return strict if strict and strict.enabled else models.StrictModeConfig()
+
+
+def note_in(config: models.CollectionConfig | models.CreateCollection) -> dict[str, Any]:
+    note = (config.metadata or {}).get(NOTE)
+    return note if isinstance(note, dict) else {}
+
+
+def multivector(
+    settings: models.CreateCollection, field: str | None
+) -> tuple[str, models.VectorParams]:
+    """The one that is named, or the only one, or the one that voroprune wrote."""
+    named = settings.vectors if isinstance(settings.vectors, dict) else {"": settings.vectors}
+    found = {name: params for name, params in named.items() if params and params.multivector_config}
+    if not found:
+        raise InputError("none of its vectors is a multivector; check the collection")
+    if field is None:
+        field = next(iter(found)) if len(found) == 1 else note_in(settings).get("vector")
+    if not isinstance(field, str) or field not in found:
+        raise InputError(f"its multivectors are {list(found)}; choose one by adding '#NAME'")
+    params = found[field]
+    if params.distance not in METRICS or params.datatype == models.Datatype.UINT8:
+        raise InputError(
+            "only floats under the distance Cosine or Dot can be read, as MaxSim needs"
+        )
+    return field, params
