@@ -1,5 +1,7 @@
 import gzip
 import json
+import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -69,6 +71,63 @@ def test_a_missing_extra_names_the_install_command(beir, command, monkeypatch):
     assert status == 2
     assert "pip install" in err
     assert not Path("out.npz").exists()
+
+
+def test_a_model_that_pools_gives_its_pooled_vectors(model, beir, command, require):
+    kind = require("sentence_transformers").MultiVectorEncoder
+    modules = require("sentence_transformers.multi_vector_encoder.modules")
+    kind(model[0]).append(modules.HierarchicalTokenPooling(pool_factor=2)).save("pooled")
+    assert command("encode", beir, "docs.npz", "--model", "pooled")[0] == 0
+    docs, expected = voroprune.read("docs.npz"), kind("pooled").encode_document([*TEXTS.values()])
+    assert len(docs[0]) < 10
+    assert "token_ids" not in docs.token_data
+    for found, own in zip(docs, expected, strict=True):
+        np.testing.assert_allclose(found, own, atol=2e-3)
+    assert voroprune.evaluate(docs, docs, beir).overlap.value == 1
+    status, _, err = command("encode", beir, "other.npz", "--model", "pooled", "--attention")
+    assert (status, "pools its tokens" in err) == (2, True)
+
+
+IN_PYLATE = """
+import json, sys, voroprune
+from pylate.models import ColBERT
+
+model = sys.argv[1]
+voroprune.encode("beir", "docs.npz", model=model, length=8)
+ColBERT(model).save("saved")
+voroprune.encode("beir", "queries.npz", model="saved", as_queries=True)
+result = voroprune.evaluate("docs.npz", "docs.npz", "beir", {"q": {"d3": 1}})
+print(result.measures["MRR@10"].full)
+
+modules = json.load(open("saved/modules.json"))
+modules[1]["type"] = "custom.Layer"
+json.dump(modules, open("saved/modules.json", "w"))
+open("saved/custom.py", "w").write("open('ran', 'w')")
+try:
+    voroprune.encode("beir", "other.npz", model="saved")
+except voroprune.InputError as error:
+    print(error)
+"""
+
+
+def test_pylate_gives_the_same_vectors(model, beir, command, engine, tmp_path):
+    engine("pylate")
+    python = Path(os.environ["VOROPRUNE_ENGINES"], "pylate/bin/python")
+    environment = os.environ | {"HF_HUB_OFFLINE": "1"}
+    output = subprocess.check_output(
+        [python, "-c", IN_PYLATE, model[0]], env=environment, text=True
+    )
+    voroprune.encode(beir, "own-docs.npz", model=model[0], length=8)
+    voroprune.encode(beir, "own-queries.npz", model=model[0], as_queries=True)
+    for name in ("docs.npz", "queries.npz"):
+        found, own = voroprune.read(name), voroprune.read(f"own-{name}")
+        np.testing.assert_allclose(found.vectors, own.vectors, atol=2e-3)
+        assert np.array_equal(found.token_data["token_ids"], own.token_data["token_ids"])
+    scores = voroprune.maxsim("own-queries.npz", "own-docs.npz")[0]
+    reciprocal_rank, refusal = output.splitlines()
+    assert float(reciprocal_rank) == pytest.approx(1 / (scores >= scores[3]).sum())
+    assert "custom.Layer is code of its own" in refusal
+    assert not (tmp_path / "ran").exists()
 
 
 @pytest.mark.parametrize(

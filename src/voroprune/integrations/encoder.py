@@ -1,32 +1,28 @@
-"""Texts to vectors, through sentence-transformers' late-interaction encoder."""
+"""Texts to vectors, through a late-interaction model."""
 
 import json
 import math
 import shutil
 from collections.abc import Iterator
-from functools import wraps
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from xxhash import xxh3_128_hexdigest
 
 from voroprune import progress
 from voroprune.collection import Collection
-from voroprune.errors import InputError, needing, require_whole
+from voroprune.errors import InputError, require_whole
 from voroprune.files import read
 from voroprune.inputs import as_array
+from voroprune.integrations.text_models import TextModel
+from voroprune.models import MODEL
 from voroprune.paths import PathLike, as_path
 from voroprune.stores import open_target, write_store
 from voroprune.texts import read_texts, text_file
 from voroprune.tokens import VOCABULARY
 
 DEFAULT_MODEL = "colbert-ir/colbertv2.0"
-MODEL = "model"
-"""The metadata that names the model."""
-
-_RECEIVED = "attention_received"
 _SHARD_TEXTS = 256
 
 
@@ -44,36 +40,8 @@ class Encoder:
         query_length: int | None = None,
         attention: bool = False,
     ) -> None:
-        with needing("encoding", "sentence-transformers>=6.3"):
-            from sentence_transformers import MultiVectorEncoder
-            from transformers import logging
-        # The backbone's loader would report ColBERT's projection, which loads apart, as stray.
-        verbosity = logging.get_verbosity()
-        logging.set_verbosity_error()
-        try:
-            self._model = MultiVectorEncoder(model)
-        except (OSError, ValueError) as error:
-            reason = str(error).splitlines()[0]
-            raise InputError(
-                f"the model {model!r} does not load ({reason}); check --model"
-            ) from None
-        finally:
-            logging.set_verbosity(verbosity)
-        backbone = self._model[0]
-        limit = getattr(backbone.config, "max_position_embeddings", None)
-        if length is not None:
-            require_whole("length", length, 4, limit)
-            backbone.document_length = length
-        if query_length is not None and backbone.query_expansion:
-            require_whole("the index's query_maxlen", query_length, 4, limit)
-            backbone.query_length = None
-            backbone.query_expansion = backbone.query_expansion | {"length": query_length}
-        self._token_data = {"token_ids": "input_ids"} | (
-            {"attention": _RECEIVED} if attention else {}
-        )
-        if attention:
-            _record_attention(backbone)
-        texts = {number: text for text, number in backbone.tokenizer.get_vocab().items()}
+        self._model = TextModel.load(str(model), length, query_length, attention)
+        texts = {number: text for text, number in self._model.tokenizer.get_vocab().items()}
         vocabulary = [texts.get(number, "") for number in range(max(texts) + 1)]
         self._metadata = {
             MODEL: np.array(str(Path(model).resolve()) if Path(model).exists() else model),
@@ -83,45 +51,16 @@ class Encoder:
     def __call__(
         self, ids: list[str], texts: list[str], as_queries: bool = False, batch_size: int = 16
     ) -> Collection:
-        """Float16 vectors, with the token id of each."""
-        encode = self._model.encode_query if as_queries else self._model.encode_document
-        outputs = encode(texts, batch_size=batch_size, output_value=None, show_progress_bar=False)
-
-        def scored(name: str) -> list[Any]:
-            return [output[name][output["attention_mask"].bool()].cpu() for output in outputs]
-
-        vectors = [tensor.half().numpy() for tensor in scored("token_embeddings")]
-        token_data = {
-            name: np.concatenate([as_array(tensor) for tensor in scored(feature)])
-            for name, feature in self._token_data.items()
-        }
-        token_data["token_ids"] = token_data["token_ids"].astype(np.int32)
+        """Float16 vectors, with the token id of each unless the model pools them."""
+        tokens = self._model(texts, as_queries, batch_size)
+        vectors = [tensor.half().cpu().numpy() for tensor in tokens.pop("vectors")]
+        token_data = {name: np.concatenate([*map(as_array, tokens[name])]) for name in tokens}
+        if "token_ids" in token_data:
+            token_data["token_ids"] = token_data["token_ids"].astype(np.int32)
         lengths = [len(document) for document in vectors]
         return Collection(
             np.concatenate(vectors), lengths, ids, token_data, metadata=self._metadata
         )
-
-
-def _record_attention(backbone: Any) -> None:
-    """Add a feature: the mean over heads of what all of a text's tokens pay to each."""
-    network, latest = backbone.auto_model, {}
-    network.set_attn_implementation("eager")  # the fused kinds never form the weights
-    network.config.output_attentions = True
-
-    forward = network.forward  # which the backbone calls directly, past any hook
-
-    @wraps(forward)
-    def noting(*arguments: Any, **options: Any) -> Any:
-        output = forward(*arguments, **options)
-        latest["weights"] = output.attentions[-1]
-        return output
-
-    def add(_: Any, __: Any, features: dict[str, Any]) -> None:
-        paid = latest.pop("weights").float().mean(1) * features["attention_mask"][:, :, None]
-        features[_RECEIVED] = paid.sum(1)
-
-    network.forward = noting
-    backbone.register_forward_hook(add)
 
 
 def encode(
