@@ -126,7 +126,7 @@ def test_pylate_gives_the_same_vectors(model, beir, command, engine, tmp_path):
     scores = voroprune.maxsim("own-queries.npz", "own-docs.npz")[0]
     reciprocal_rank, refusal = output.splitlines()
     assert float(reciprocal_rank) == pytest.approx(1 / (scores >= scores[3]).sum())
-    assert "custom.Layer is code of its own" in refusal
+    assert "names code from outside its library" in refusal
     assert not (tmp_path / "ran").exists()
 
 

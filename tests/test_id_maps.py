@@ -19,6 +19,9 @@ FORMS = {
     "swapped.tsv": lambda pairs: "".join(f"{id_}\t{n}\n" for n, id_ in pairs),
     "headed.tsv": lambda pairs: "My ids\n\npid\tdoc_id\n" + FORMS["plain.tsv"](pairs),
     "saved.tsv": lambda pairs: "\ufeff" + "".join(f'{n}\t"{id_}"\t\r\n' for n, id_ in pairs),
+    "floats.tsv": lambda pairs: "".join(f"{n:.1f}\t{id_}\n" for n, id_ in pairs),
+    "map.csv": lambda pairs: ",id\n" + "".join(f"{n},{id_}\n" for n, id_ in pairs),
+    "spaced.txt": lambda pairs: "".join(f"{n} {id_}\n" for n, id_ in pairs),
     "map.json": lambda pairs: json.dumps(dict(pairs)),
     "swapped.json": lambda pairs: json.dumps({id_: n for n, id_ in pairs}),
 }
@@ -38,6 +41,8 @@ def test_a_map_is_read_by_its_numbers(tmp_path, ids, first, order):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
+        ("page 2\npage 1\n", ["page 2", "page 1"]),
+        ("7,1\n7,1\n9,2\n", ["7,1", "7,1", "9,2"]),
         ("id\nb\na\n", ["b", "a"]),
         ("7\tsome text\n3\tmore\n7\tits second passage\n", ["7", "3", "7"]),
         ("id\ttext\n1\tone\n0\ttwo\n", ["1", "0"]),

@@ -8,6 +8,8 @@ from reference import random_docs, unit
 
 import voroprune
 from voroprune import Collection, InputError
+from voroprune.evaluation.pseudo import OverlapGauge
+from voroprune.parallel import workers
 
 NDCG = "nDCG@10"
 
@@ -193,3 +195,14 @@ def test_queries_or_a_version_of_another_model_are_refused(tmp_path):
         with pytest.raises(InputError, match=r"is 'lab/tuned', and that of .* 'lab/base'"):
             call()
     assert voroprune.evaluate(docs, list(docs), made_by("/models/base")).overlap.value == 1
+
+
+def test_the_estimate_without_queries_sees_a_lifted_document():
+    docs = voroprune.read(random_docs([8] * 400))
+    # Five documents that no query would find come to outscore all others.
+    docs.vectors[:40] *= 0.01
+    small = [100 * np.sign(doc) for doc in docs[:5]] + list(docs[5:])
+    with workers(1) as pool:
+        gauge = OverlapGauge(docs, len(docs), pool)
+        assert gauge(docs, pool).value == 1
+        assert gauge(voroprune.read(small), pool).value == pytest.approx(0.5, abs=0.02)

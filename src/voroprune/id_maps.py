@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -22,7 +24,7 @@ from voroprune.texts import (
 
 _HEAD = 5  # lines, among which a heading may stand
 _GLANCE = 1000  # lines that tell a map from a file of texts, which may be far too large to hold
-_NUMBER = re.compile(r"[0-9]{1,18}")
+_NUMBER = re.compile(r"[0-9]{1,18}(\.0*)?|[0-9](\.[0-9]+)?[eE]\+0?[0-9]")  # or a spreadsheet's
 
 Pair = tuple[str, str, str]
 """A place for messages, and the two things that it pairs."""
@@ -43,7 +45,12 @@ def read_ids(path: Path) -> list[str]:
     if any(line.lstrip().startswith("{") for _, line in head[:_HEAD]):
         return _text_ids(path)
     if any("\t" in line.strip() for _, line in head):
-        return _table_ids(path, head)
+        return _table_ids(path, head, "\t") or _text_ids(path)
+    for separator in ",; ":
+        with suppress(InputError):  # an id may well hold one of these
+            is_map = re.match(rf'"?[0-9]+"?{separator}', head[-1][1]) if head else None
+            if is_map and (mapped := _table_ids(path, head, separator)):
+                return mapped
     ids = [unquoted(line.strip().strip(",;")) for _, line in read_lines(path)]
     ids = [id_ for id_ in ids if id_]
     heading = next((i for i, id_ in enumerate(ids[:_HEAD]) if names_ids(id_)), -1)
@@ -75,19 +82,19 @@ def _json_ids(path: Path) -> list[str]:
     return ids_of(ids)
 
 
-def _table_ids(path: Path, head: list[Line]) -> list[str]:
-    """A table is a map if it pairs numbers with single words, and else a file of texts."""
-    rows = [_cells(line) for _, line in head]
+def _table_ids(path: Path, head: list[Line], separator: str) -> Numbered | None:
+    """None unless most lines pair a number with a single word."""
+    rows = [_cells(line, separator) for _, line in head]
     is_headed = any(any(map(names_ids, row)) and any(map(names_texts, row)) for row in rows[:_HEAD])
     pairs = [row[:2] for row in rows if len(row) > 1]
     mapping = [any(map(_NUMBER.fullmatch, pair)) and " " not in pair[1] for pair in pairs]
-    if is_headed or 2 * sum(mapping) < len(mapping):
-        return _text_ids(path)
+    if is_headed or not pairs or 2 * sum(mapping) < len(pairs):
+        return None
     # Above the first number stand a title and headings. A heading may be repeated further down.
     start = next((i for i, row in enumerate(rows[:_HEAD]) if any(map(_NUMBER.fullmatch, row))), 0)
     found = []
     for place, line in islice(read_lines(path), start, None):
-        if (cells := _cells(line)) in rows[:start]:
+        if (cells := _cells(line, separator)) in rows[:start]:
             continue
         if len(cells) < 2 or not all(cells[:2]):
             raise InputError(f"{place}: expected a number, a tab and an id; correct the line")
@@ -95,8 +102,8 @@ def _table_ids(path: Path, head: list[Line]) -> list[str]:
     return _mapped(found)
 
 
-def _cells(line: str) -> list[str]:
-    return [unquoted(cell.strip()) for cell in line.rstrip().split("\t")]
+def _cells(line: str, separator: str) -> list[str]:
+    return [unquoted(cell.strip()) for cell in line.rstrip().split(separator)]
 
 
 def _mapped(pairs: Sequence[Pair]) -> Numbered:
@@ -116,7 +123,7 @@ def _in_order(pairs: Sequence[Pair]) -> Numbered:
     for place, number, _ in pairs:
         if not _NUMBER.fullmatch(number):
             raise InputError(f"{place}: {number!r} is not a document's number; correct it")
-    numbers = np.array([int(number) for _, number, _ in pairs], np.int64)
+    numbers = np.array([int(Decimal(number)) for _, number, _ in pairs], np.int64)
     order = np.argsort(numbers, kind="stable").tolist()
     ids = Numbered(pairs[row][2] for row in order)
     ids.first = int(numbers.all())

@@ -12,7 +12,7 @@ from typing import Any
 from voroprune.errors import InputError, needing, one_line, require_whole
 
 _RECEIVED = "attention_received"
-_LIBRARIES = ("sentence_transformers.", "pylate.")
+_LIBRARIES = ("sentence_transformers.", "pylate.models.")
 
 Tokens = dict[str, list[Any]]
 """For each text, tensors: its `vectors`, and perhaps their `token_ids` and `attention`."""
@@ -129,6 +129,11 @@ def _loading(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, ImportError, LookupError, TypeError) as error:
+        if "trust_remote_code" in str(error):
+            raise InputError(
+                f"the model {name!r} names code from outside its library, such as a pooling "
+                "plug-in, and that is never run; save it without, or encode with it yourself"
+            ) from None
         raise InputError(
             f"the model {name!r} does not load ({one_line(error)}); check --model"
         ) from None
@@ -141,7 +146,7 @@ def _require_no_code(folder: Path) -> None:
     if (listing := folder / "modules.json").is_file():
         for module in json.loads(listing.read_text("utf-8")):
             if not (kind := str(module["type"])).startswith(_LIBRARIES) or "--" in kind:
-                raise ValueError(f"its module {kind} is code of its own, which is never run")
+                raise ValueError(f"its module {kind} would need trust_remote_code")
 
 
 def _require_lengths(config: Any, length: int | None, query_length: int | None) -> None:
