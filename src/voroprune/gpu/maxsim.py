@@ -32,10 +32,12 @@ class GpuScorer:
         scores = self._vectors.new_zeros((len(lengths), len(self._rows)))
         if not tokens:
             return scores
-        query_bytes = 12 * tokens + 8 * self._rows.numel()
+        query_bytes = 12 * tokens + 16 * self._rows.numel()
         for batch in batches(lengths, self._device, lambda n: 8 * n * width + query_bytes):
             best = nearest(self._vectors, batch.padded(vectors).float(), batch.lengths)[0]
-            sums = torch.where(self._queries.mask, best[:, self._rows], 0).sum(2)
+            terms = torch.where(self._queries.mask, best[:, self._rows], 0)
+            # The order of a sum follows its batch's shape, and copies of a document must tie.
+            sums = terms.sum(2, dtype=torch.float64).float()
             scores[uploaded(batch.numbers, self._device)] = sums
         return scores
 
