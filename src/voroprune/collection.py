@@ -16,6 +16,7 @@ NARROW_CONE = 0.7
 """From this length of their mean, unit vectors have more in common than sets them apart."""
 
 UNIT_TOLERANCE = 0.01
+NEARLY_UNIT = 0.05
 MAX_WIDTH = 1 << 14
 
 POSITIONS = "kept_positions"
@@ -50,7 +51,7 @@ class Collection(Ragged):
         metadata: Mapping[str, np.ndarray] | None = None,
         members: Ragged | None = None,
     ) -> None:
-        vectors = np.asarray(vectors)
+        vectors = unmasked(vectors)
         super().__init__(vectors, checked_layout(vectors.shape, vectors.dtype, lengths))
         self.ids = np.arange(len(self)) if ids is None else checked_ids(ids, len(self))
         self.token_data = {name: _array(data) for name, data in (token_data or {}).items()}
@@ -163,6 +164,16 @@ def token_rows(vectors: np.ndarray) -> np.ndarray:
     return _magnitude_bits(vectors).max(axis=1, initial=0) > 0
 
 
+def unmasked(rows: ArrayLike) -> np.ndarray:
+    """A plain array, in which the hidden rows of a masked one are padding."""
+    if type(rows) is np.ndarray or not isinstance(rows, np.ma.MaskedArray):
+        return np.asarray(rows)
+    mask = np.atleast_1d(np.ma.getmaskarray(rows))
+    if (mask.any(axis=-1) != mask.all(axis=-1)).any():
+        raise InputError("a masked array hides only part of a vector; mask whole vectors")
+    return rows.filled(0)
+
+
 def row_norms(vectors: np.ndarray) -> np.ndarray:
     """The length of each row, as float64, at any scale."""
     rows = vectors.astype(np.float64)
@@ -176,6 +187,16 @@ def are_unit(norms: np.ndarray) -> bool:
     return bool(np.all(np.abs(norms - 1) < UNIT_TOLERANCE))
 
 
+def strays(norms: np.ndarray) -> int:
+    """How many of these lengths are not nearly 1."""
+    return int(np.count_nonzero(~(np.abs(norms - 1) < NEARLY_UNIT)))
+
+
+def are_nearly_unit(strays: int, vectors: int) -> bool:
+    """Rounding and a few odd vectors do not make a model whose lengths mean something."""
+    return strays <= (vectors + 900) // 1000
+
+
 def checked_layout(shape: tuple[int, ...], dtype: np.dtype, lengths: ArrayLike) -> np.ndarray:
     """The lengths as int64, once they are known to describe vectors of this shape and type."""
     if len(shape) != 2 or (shape[0] and not shape[1]):
@@ -185,6 +206,8 @@ def checked_layout(shape: tuple[int, ...], dtype: np.dtype, lengths: ArrayLike) 
             f"the vectors have width {shape[1]:,}, over the limit of {MAX_WIDTH:,}; "
             "store them as (vectors, width)"
         )
+    if dtype.kind in "iub":
+        raise not_floats(f"the vectors are {dtype}")
     if dtype.kind != "f" or dtype.itemsize > 8:
         raise InputError(f"the vectors are {dtype}; convert them to float16, float32 or float64")
     lengths = np.asarray(lengths)
@@ -200,6 +223,13 @@ def checked_layout(shape: tuple[int, ...], dtype: np.dtype, lengths: ArrayLike) 
             "give each document's number of rows"
         )
     return lengths
+
+
+def not_floats(what: str) -> InputError:
+    return InputError(
+        f"{what}, so they may be packed bits or quantised codes; give the floats that they were "
+        "made from"
+    )
 
 
 def checked_ids(ids: ArrayLike, count: int) -> np.ndarray:

@@ -11,14 +11,27 @@ from voroprune.inputs import Documents, opened, store_of
 from voroprune.paths import PathLike
 from voroprune.stores import open_target
 from voroprune.stores.address import local_path
-from voroprune.stores.base import Store, Target
+from voroprune.stores.base import Store, Target, record_of
+from voroprune.stores.privacy import Privacy
+from voroprune.stores.record import Heir, Record
+
+
+class Loaded(Collection):
+    """A store's documents in memory. What is made of them inherits its record and its privacy."""
+
+    record: Record | None
+    privacy: Privacy
 
 
 def read(
     source: Documents, *, mask: Iterable[Any] | None = None, ids: ArrayLike | None = None
 ) -> Collection:
     """Load files, an index or a database's collection into memory; or gather arrays."""
-    return gathered(source, "docs", mask=mask, ids=ids)
+    origin = store_of(source) or source
+    loaded = Loaded.__new__(Loaded)
+    vars(loaded).update(vars(gathered(origin, "docs", mask=mask, ids=ids)))
+    loaded.record, loaded.privacy = record_of(origin), Privacy.of(origin)
+    return loaded
 
 
 def gathered(source: Documents | Store, name: str, **options: Any) -> Collection:
@@ -53,6 +66,8 @@ def convert(
     output = open_target(target, store, is_conversion=True, dtype=dtype)
     output.check(overwrite, [local_path(docs), *(store.files if store else ())])
     with opened(store or docs, **options) as source:
-        batches = progress.counted(checked_batches(source), "Writing")
-        output.save((output.form.stored(batch, batch) for batch in batches), overwrite)
+        output.privacy, heir = Privacy.of(store or docs), Heir(record_of(store or docs))
+        batches = map(heir.noting, progress.counted(checked_batches(source), "Writing"))
+        stored = (output.form.stored(batch, batch) for batch in batches)
+        output.save(stored, overwrite, amend=heir.amended)
     return output

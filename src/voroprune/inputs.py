@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from voroprune import stores
-from voroprune.collection import Collection, Source, batch_rows, checked_ids
+from voroprune.collection import Collection, Source, batch_rows, checked_ids, not_floats, unmasked
 from voroprune.errors import InputError, blaming
 from voroprune.spill import scratch
 from voroprune.stores.base import Store
@@ -77,8 +77,10 @@ def as_array(values: Any) -> np.ndarray:
         return (tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).numpy()
     if isinstance(values, list | tuple):
         array = np.asarray(values)
-        return array.astype(np.float64) if array.dtype.kind in "iu" else array
-    array = np.asarray(values)
+        # Among floats, a vector along an axis may be typed as whole numbers. Others may be codes.
+        is_axial = array.dtype.kind in "iu" and np.isin(array, (-1, 0, 1)).all()
+        return array.astype(np.float64) if is_axial else array
+    array = unmasked(values)
     if array.dtype.hasobject:  # pandas reads Parquet's nested lists as arrays of rows
         return np.array(array.tolist())
     return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
@@ -169,6 +171,8 @@ class _Arrays:
         for item in self.docs:
             try:
                 converted = np.asarray(as_array(item), self.dtype)
+            except InputError as error:
+                raise InputError(f"document {number}: {error}") from None
             except ValueError:
                 raise InputError(
                     f"document {number} has rows of different widths; give it as (vectors, width)"
@@ -190,6 +194,8 @@ def _require_alike(number: int, array: np.ndarray, model: np.ndarray) -> None:
             f"document {number} has width {array.shape[1]}, but those before it have "
             f"{model.shape[1]}; encode all with one model"
         )
+    if array.dtype.kind in "iub":
+        raise not_floats(f"the vectors of document {number} are {array.dtype}")
     if array.dtype != model.dtype:
         raise InputError(
             f"document {number} is {array.dtype}, but those before it are {model.dtype}; "

@@ -7,7 +7,9 @@ import numpy as np
 
 from voroprune import progress
 from voroprune.collection import are_unit, checked_batches, row_norms
-from voroprune.stores.base import Store
+from voroprune.recognition import Recogniser
+from voroprune.recognition.census import Census
+from voroprune.stores.base import Store, record_of
 from voroprune.stores.versioned import kind_of
 
 
@@ -16,12 +18,15 @@ def summarise(store: Store) -> dict[str, Any]:
     if store.path and store.format == "npz" and (kind := kind_of(store.path)):
         return _summarise_saved(store.path, kind)
     parts, shortest, longest, rows = [], np.inf, 0.0, 0
+    recogniser, signs = record.recogniser if (record := record_of(store)) else Recogniser(), []
     for batch in progress.counted(checked_batches(store), "Reading"):
         tokens = batch.without_padding()
         norms = row_norms(tokens.vectors)
         shortest, longest = norms.min(initial=shortest), norms.max(initial=longest)
         parts.append(tokens.lengths)
         rows += len(batch.vectors)
+        if recogniser:
+            signs.append(recogniser.signs(tokens))
     lengths = np.concatenate(parts)
     vectors = int(lengths.sum())
     facts = {
@@ -47,6 +52,13 @@ def summarise(store: Store) -> dict[str, Any]:
             "least_norm": float(shortest),
             "greatest_norm": float(longest),
             "unit_vectors": are_unit(np.array([shortest, longest])),
+        }
+    if recogniser:
+        census = Census.by(np.concatenate(signs), recogniser)
+        facts |= {
+            "shrunk_documents": int(census.is_shrunk.sum()),
+            "unshrunk_documents": int(census.is_full.sum()),
+            "warning": census.warning(),
         }
     return facts
 

@@ -1,6 +1,7 @@
 """The `voroprune` command: arguments and printing only."""
 
 import json
+import os
 import re
 import signal
 import sys
@@ -22,7 +23,12 @@ _KEYWORD = re.compile(rf"(?<!\S)({_NAMES})(?=[ ,;]|$)")
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. Results go to stdout; progress and problems go to stderr."""
     # Like Ctrl-C, a polite kill should clear away unfinished output.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    kills = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    previous = {
+        kill: signal.signal(kill, signal.default_int_handler)
+        for kill in kills
+        if signal.getsignal(kill) != signal.SIG_IGN  # as under nohup
+    }
     try:
         options = vars(build_parser().parse_args(argv))
         command, as_json = getattr(commands, options.pop("command")), options.pop("json", False)
@@ -32,7 +38,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             facts, text = command(**options)
         output, encoding = json.dumps(facts, indent=2) if as_json else text, sys.stdout.encoding
         encoding = encoding or "utf-8"
-        print(output.encode(encoding, "backslashreplace").decode(encoding))
+        try:
+            print(output.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except InputError as error:
         return _fail(_KEYWORD.sub(lambda word: f"--{word[0].replace('_', '-')}", str(error)), 2)
     except OSError as error:
@@ -42,7 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as interruption:
         return _fail(str(interruption) or "interrupted", 130)
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for kill, handler in previous.items():
+            signal.signal(kill, handler)
     return 0
 
 

@@ -48,13 +48,15 @@ def build_parser() -> argparse.ArgumentParser:
 def _shrink(command: argparse.ArgumentParser) -> None:
     command.add_argument("source", metavar="SOURCE", help=_COLLECTION)
     command.add_argument("target", metavar="TARGET", help=_TARGET)
-    add = command.add_argument_group("budget").add_argument
+    add = command.add_argument_group(
+        "budget (with none, a shrunk SOURCE has only its added documents shrunk)"
+    ).add_argument
     add("--keep", type=_share, metavar="SHARE", help="share of vectors to keep: 0.25 or 25%%")
     add("--max-error", type=float, metavar="E", help="keep as few as hold Mean Error within E")
     add("--size", metavar="BYTES", help="keep as many as fit into a TARGET of 2GB, 500MiB, ...")
     add("--min-overlap", type=_share, metavar="SHARE", help="keep this much of each top ten")
     add("--min-ndcg", type=_share, metavar="SHARE", help="keep this share of nDCG@10")
-    add("--profile", metavar="FILE", help="repeat the method and the cut of an earlier run")
+    add("--profile", metavar="TARGET|FILE", help="shrink as an earlier run did")
     add("--per-doc", action="store_true", help="keep that share of every document")
     add("--min-per-doc", type=int, metavar="N", help="keep at least N in a document (default 1)")
     add("--max-per-doc", type=int, metavar="N", help="keep at most N in a document")

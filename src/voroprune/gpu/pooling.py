@@ -1,6 +1,5 @@
 """Shrinks an encoder's batch where it lies. The host gets a few numbers a token, for the budget."""
 
-from collections.abc import Callable
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -34,13 +33,11 @@ class GpuPooling:
         self._methods: dict[Profile, GpuMethod] = {}
 
     def __call__(
-        self, tensors: list[torch.Tensor], profile_for: Callable[[int, bool], Profile]
+        self, tensors: list[torch.Tensor], profile: Profile
     ) -> tuple[list[torch.Tensor], Layout]:
-        """:param profile_for: takes the width of the vectors, and whether they have length 1."""
         with working(device := device_for(tensors)):
             tokens = Tokens.of(tensors, device)
             vectors, lengths, width = tokens.vectors, tokens.lengths, tokens.vectors.shape[1]
-            profile = profile_for(width, tokens.are_unit())
             method = self._method(profile, width)
             if profile.budget.keeps_all:  # then not even lengths may change
                 places = np.arange(len(vectors)) - np.repeat(offsets_of(lengths)[:-1], lengths)

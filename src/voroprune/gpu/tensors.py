@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from voroprune.collection import UNIT_TOLERANCE
 from voroprune.errors import InputError
 from voroprune.gpu.device import default_device, uploaded
-from voroprune.gpu.rows import norms
 from voroprune.ragged import offsets_of
 
 
@@ -60,6 +58,3 @@ class Tokens(NamedTuple):
         rows = (values != 0).any(1).nonzero()[:, 0].contiguous()
         lengths = torch.searchsorted(rows, uploaded(offsets, device)).diff().cpu().numpy()
         return Tokens(values if len(rows) == len(values) else values[rows], lengths, rows, sizes)
-
-    def are_unit(self) -> bool:
-        return bool(((norms(self.vectors) - 1).abs() < UNIT_TOLERANCE).all())

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from voroprune.errors import InputError, needing
-from voroprune.integrations.pooling import Pooling
+from voroprune.integrations.pooling import Origin, Pooling
 from voroprune.paths import PathLike
 from voroprune.pipeline import Profile
 
@@ -18,7 +18,7 @@ class VoroprunePooler(BaseTokenPooler):
     """Call `pool_embeddings` on it. Zero rows are padding, on either side.
 
     :param keep: the share of each page's vectors; `max_per_doc` is a number instead.
-    :param profile: of a `shrink` on a sample of the corpus, which gives better results than either.
+    :param profile: the target or the profile of a `shrink`, which gives better results than either.
     :param device: `cuda` shrinks the tensors on their GPU, with the method `ward` or `voronoi`.
     """
 
@@ -30,7 +30,7 @@ class VoroprunePooler(BaseTokenPooler):
         profile: Profile | PathLike | None = None,
         method: str | None = None,
         norms: str | None = None,
-        protect: int = 0,
+        protect: int | None = None,
         device: str = "cpu",
     ) -> None:
         self._pooling = Pooling(keep, max_per_doc, profile, method, norms, protect, device)
@@ -43,15 +43,14 @@ class VoroprunePooler(BaseTokenPooler):
     ) -> tuple[list[Any], list[dict[int, tuple[Any]]]]:
         if options:
             raise InputError(f"{next(iter(options))} does not apply; give the pooler its budget")
-        pooled, small = self._pooling(embeddings, num_workers)
-        cells: list[Any]
-        if small.members is None:
-            cells = [rows[:, None].astype(np.int64) for rows in small.positions or ()]
-        else:
-            pairs = zip(small.members, small.lengths, strict=True)
-            cells = [
-                [np.flatnonzero(members == i) for i in range(count)] for members, count in pairs
-            ]
+        pooled, origins = self._pooling(embeddings, num_workers)
         return pooled, [
-            {i: (torch.as_tensor(rows),) for i, rows in enumerate(page)} for page in cells
+            {i: (torch.as_tensor(rows),) for i, rows in enumerate(_cells(origin))}
+            for origin in origins
         ]
+
+
+def _cells(origin: Origin) -> list[np.ndarray]:
+    if origin.members is None:
+        return list(origin.positions[:, None].astype(np.int64))
+    return [np.flatnonzero(origin.members == i) for i in range(len(origin.positions))]

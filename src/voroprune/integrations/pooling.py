@@ -1,12 +1,13 @@
 """What the encoder plug-ins share. An encoder shows them one batch at a time, never the corpus."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from voroprune.budget import Budget, Cut
-from voroprune.collection import Collection, are_unit
+from voroprune.collection import Collection, are_nearly_unit, strays
 from voroprune.errors import InputError
 from voroprune.gpu import is_gpu
 from voroprune.inputs import as_array
@@ -15,10 +16,18 @@ from voroprune.methods.base import Corpus, Settings
 from voroprune.parallel import workers
 from voroprune.paths import PathLike
 from voroprune.pipeline import Profile, shrink
-from voroprune.pipeline.settings import checked_settings
+from voroprune.pipeline.profile import LazySequel, Sequel
+from voroprune.pipeline.settings import checked_settings, require_agreement
 
 if TYPE_CHECKING:
     from voroprune.gpu.pooling import Layout
+
+
+class Origin(NamedTuple):
+    """One document's `positions` and `members`, as in a shrunk `Collection`."""
+
+    positions: np.ndarray
+    members: np.ndarray | None
 
 
 class Pooling:
@@ -31,10 +40,11 @@ class Pooling:
         profile: Profile | PathLike | None = None,
         method: str | None = None,
         norms: str | None = None,
-        protect: int = 0,
+        protect: int | None = None,
         device: str = "cpu",
     ) -> None:
         self.profile = Profile.load(profile) if isinstance(profile, str | os.PathLike) else profile
+        self._in_use = self.profile and _for_any_batch(self.profile)
         self._device, self._on_gpu = device, None
         if is_gpu(device):
             from voroprune.gpu.pooling import GpuPooling
@@ -45,8 +55,10 @@ class Pooling:
             budget = self.profile.budget if self.profile else Budget()
             self._on_gpu = GpuPooling() if budget.max_doc_error is None else None
         if self.profile:
-            if protect or not (keep is max_per_doc is method is norms is None):
+            if not (keep is max_per_doc is method is norms is None):
                 raise InputError("a profile is a budget and a method; give nothing else with it")
+            if protect is not None:
+                require_agreement({"protect": protect}, self.profile.settings, "profile")
             return
         if keep is None and max_per_doc is None:
             raise InputError("give a budget: keep, max_per_doc or profile")
@@ -55,26 +67,49 @@ class Pooling:
         # Without a corpus, refit has no pool, and each document's own tokens are its probes.
         effort = "fast" if (method or DEFAULT) == "refit" else None
         self._settings = checked_settings(
-            Settings(method, protect=protect, norms=norms, effort=effort)
+            Settings(method, protect=protect or 0, norms=norms, effort=effort)
         )
         if needs := method_named(str(self._settings.method)).needs:
             raise InputError(
                 f"the method {method!r} needs {needs[0]!r}, which a plug-in never sees"
             )
         self._budget = Budget(keep, per_doc=keep is not None, max_per_doc=max_per_doc)
-        self._budget.check(protect)
+        self._budget.check(self._settings.protect)
         self._profiles: dict[tuple[int, bool], Profile] = {}
 
     def __call__(
         self, tensors: list[Any], threads: int | None = None
+    ) -> tuple[list[Any], list[Origin]]:
+        """Tensors of the same type and device, and where the vectors of each came from."""
+        pooled, origins = list(tensors), list[Any](tensors)
+        are_unit = [not self.profile and _is_unit(tensor) for tensor in tensors]
+        for is_unit in set(are_unit):
+            numbers = [number for number, own in enumerate(are_unit) if own == is_unit]
+            group = [tensors[number] for number in numbers]
+            new, small = self._pooled(group, is_unit, threads)
+            assert small.positions is not None
+            for place, number in enumerate(numbers):
+                members = None if small.members is None else small.members[place]
+                pooled[number], origins[number] = (
+                    new[place],
+                    Origin(small.positions[place], members),
+                )
+        return pooled, origins
+
+    def _pooled(
+        self, tensors: list[Any], is_unit: bool, threads: int | None
     ) -> tuple[list[Any], "Collection | Layout"]:
-        """Tensors of the same type and device, and the result with its positions and members."""
-        if not tensors:
-            return [], Collection(np.empty((0, 0), np.float32), [])
+        width = tensors[0].shape[-1]
+        if self._in_use and width > self._in_use.width > 0:
+            raise InputError(
+                f"the encoder gives vectors of width {width}, and the profile is for "
+                f"{self._in_use.width}; use one model, and since truncate_dim cuts vectors only "
+                "after pooling, drop the plug-in and pass the cut vectors to voroprune.shrink"
+            )
+        profile = self._in_use or self._blank(width, is_unit)
         if self._on_gpu:
-            return self._on_gpu(tensors, lambda *kind: self.profile or self._blank(*kind))
+            return self._on_gpu(tensors, profile)
         documents = [as_array(tensor) for tensor in tensors]
-        profile = self.profile or self._blank(documents[0].shape[-1], _are_unit(documents))
         small = shrink(documents, profile=profile, threads=threads, device=self._device)
         return [old.new_tensor(new) for old, new in zip(tensors, small, strict=True)], small
 
@@ -91,6 +126,13 @@ class Pooling:
         return self._profiles[key]
 
 
-def _are_unit(documents: list[np.ndarray]) -> bool:
-    squares = np.concatenate([np.square(rows, dtype=np.float64).sum(-1) for rows in documents])
-    return are_unit(np.sqrt(squares[squares > 0]))
+def _is_unit(tensor: Any) -> bool:
+    norms = as_array(tensor.double().norm(dim=-1))
+    return are_nearly_unit(strays(norms[norms != 0]), int(np.count_nonzero(norms)))
+
+
+def _for_any_batch(profile: Profile) -> Profile:
+    """Without the look of unfolded documents, which is judged by a whole collection."""
+    look = profile.recogniser.look
+    known = replace(profile.recogniser, look=look if look and len(look.axis) else None)
+    return replace(profile, sequel=LazySequel.of(Sequel(None, known)))

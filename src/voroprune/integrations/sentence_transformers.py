@@ -18,7 +18,7 @@ class VoroprunePooling(BaseTokenPooling):
     """Pass it as `token_pooling=` to the encoder, or to its `encode_document`.
 
     :param keep: the share of each document's vectors; `max_per_doc` is a number instead.
-    :param profile: of a `shrink` on a sample of the corpus, which gives better results than either.
+    :param profile: the target or the profile of a `shrink`, which gives better results than either.
     :param device: `cuda` shrinks the tensors on their GPU, with the method `ward` or `voronoi`.
         It is not saved with the model.
     """
@@ -40,7 +40,7 @@ class VoroprunePooling(BaseTokenPooling):
         profile: Profile | PathLike | None = None,
         method: str | None = None,
         norms: str | None = None,
-        protect: int = 0,
+        protect: int | None = None,
         tasks: str | list[str] | None = None,
         device: str = "cpu",
     ) -> None:
@@ -58,7 +58,8 @@ class VoroprunePooling(BaseTokenPooling):
     def save(self, output_path: str, *args: Any, **kwargs: Any) -> None:
         super().save(output_path, *args, **kwargs)
         if self._pooling.profile:
-            self._pooling.profile.save(Path(output_path, _PROFILE), overwrite=True)
+            # People publish models, so this form of the profile holds none of their vectors.
+            self._pooling.profile.portable().save(Path(output_path, _PROFILE), overwrite=True)
 
     @classmethod
     def load(cls, model_name_or_path: str, subfolder: str = "", **options: Any) -> Self:
@@ -66,5 +67,6 @@ class VoroprunePooling(BaseTokenPooling):
         place = {"subfolder": subfolder} | {name: options[name] for name in hub if name in options}
         config = cls.load_config(model_name_or_path, **place)
         if config.get("keep") is None and config.get("max_per_doc") is None:
+            config.pop("protect", None)  # the profile has it
             config["profile"] = cls.load_file_path(model_name_or_path, _PROFILE, **place)
         return cls(**config)

@@ -41,7 +41,7 @@ class Corpus(NamedTuple):
 
     :param sample: non-empty documents without padding, chosen and ordered by their content.
     :param longest: the most vectors in one document.
-    :param is_unit: whether every vector has length 1.
+    :param is_unit: whether the vectors have length 1, or nearly.
     :param metric: how the store that gets the result scores, if that is known.
     :param frequencies: for a method that needs token ids: each id, and how many documents have it.
     :param queries: the vectors of the user's queries that a method may learn from.
@@ -125,6 +125,9 @@ class Method(ABC):
     takes_queries: ClassVar[bool] = False
     """Whether `learn` makes use of `Corpus.queries`."""
 
+    ranks_by_probes: ClassVar[bool] = False
+    """Whether costs change with the probes, and so in `portable`."""
+
     def __init__(
         self, settings: Settings, learned: Mapping[str, np.ndarray], corpus: Corpus
     ) -> None:
@@ -141,6 +144,33 @@ class Method(ABC):
     def is_sound(cls, settings: Settings, learned: Mapping[str, np.ndarray], width: int) -> bool:
         """Whether arrays from a file are such as `learn` gives. Kernels check no index."""
         return True
+
+    @classmethod
+    def holds_vectors(cls, settings: Settings, learned: Mapping[str, np.ndarray]) -> bool:
+        """Whether corpus or query vectors are among these. If so, the method has `portable`."""
+        return False
+
+    def portable(
+        self, examples: Sequence[Example], pool: Workers
+    ) -> tuple[Settings, dict[str, np.ndarray]]:
+        """Settings and arrays that give like results, with stand-ins for those vectors."""
+        return self.settings, self.learned
+
+    @classmethod
+    def restored(
+        cls, settings: Settings, learned: dict[str, np.ndarray], corpus: Corpus, pool: Workers
+    ) -> dict[str, np.ndarray]:
+        """Portable arrays, with the vectors of this full corpus in place of their stand-ins."""
+        return learned
+
+    @property
+    def norms(self) -> str | None:
+        """The lengths that vectors get: `unit`, `folded` or `free`; None if they keep theirs."""
+        return None
+
+    @property
+    def folding_axis(self) -> np.ndarray | None:
+        return None
 
     @abstractmethod
     def rank(self, document: np.ndarray, *token_data: np.ndarray) -> Plan: ...

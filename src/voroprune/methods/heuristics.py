@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from voroprune.collection import row_norms
+from voroprune.collection import are_unit, row_norms
 from voroprune.errors import InputError
 from voroprune.methods.base import Corpus, Method, Plan, Settings, is_array
 from voroprune.parallel import Workers
@@ -103,7 +103,7 @@ class Norm(ByWorth):
 
     @classmethod
     def learn(cls, settings: Settings, corpus: Corpus, pool: Workers) -> dict[str, np.ndarray]:
-        if corpus.is_unit and corpus.longest:
+        if corpus.is_unit and corpus.longest and are_unit(row_norms(corpus.sample.values)):
             raise InputError(
                 "the method 'norm' needs vectors of different lengths, and these all have length "
                 "1; save them before they are normalised, or choose another method"

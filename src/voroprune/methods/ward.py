@@ -33,6 +33,10 @@ class Ward(Method):
     def is_sound(cls, settings: Settings, learned: Mapping[str, np.ndarray], width: int) -> bool:
         return is_array(learned["is_unit"], (), np.bool_)
 
+    @property
+    def norms(self) -> str:
+        return "unit" if self.learned["is_unit"] else "free"
+
     def rank(self, document: np.ndarray, *token_data: np.ndarray) -> Plan:
         return ward_plan(document, self.settings.protect)
 

@@ -22,6 +22,7 @@ from voroprune.sizes import readable_size
 from voroprune.stores.address import local_path
 from voroprune.stores.atomic import check_target, staged
 from voroprune.stores.base import Store
+from voroprune.stores.privacy import Privacy
 from voroprune.studies.cells import Grid
 from voroprune.studies.curves import Curve, Point, point_of
 from voroprune.studies.survival import fates, survival
@@ -82,7 +83,8 @@ def report(
     """
     if as_path(page, "the page").suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{page}: the report is a web page; end its name in .html")
-    check_target(page, overwrite, map(local_path, (docs, queries, qrels, ids, vocabulary)))
+    inputs = list(map(local_path, (docs, queries, qrels, ids)))
+    check_target(page, overwrite, [*inputs, local_path(vocabulary)])
     options: dict[str, Any] = {
         "model": model,
         "ids": ids,
@@ -108,7 +110,7 @@ def report(
         as_path(page).absolute(), best, is_safe, _command(study, best), Curve.of(study, points)
     )
     html = _rendered(result, study, outcomes, known, shape)
-    with staged(as_path(page), overwrite) as path:
+    with staged(as_path(page), overwrite, privacy=Privacy.of(*inputs)) as path:
         path.write_text(html, "utf-8")
     return result
 

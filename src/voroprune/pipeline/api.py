@@ -9,15 +9,18 @@ from typing import Any
 from numpy.typing import ArrayLike, DTypeLike
 
 from voroprune.budget import Budget
+from voroprune.collection import Collection, Source
 from voroprune.errors import InputError
 from voroprune.evaluation.qrels import Qrels
 from voroprune.evaluation.questions import Questions
 from voroprune.inputs import Documents, opened, store_of
 from voroprune.methods import method_named
 from voroprune.methods.base import Settings
+from voroprune.models import recorded_model, require_same_model
 from voroprune.paths import PathLike
 from voroprune.pipeline.engine import started
 from voroprune.pipeline.goals.quality import require_queries, seeks_quality
+from voroprune.pipeline.history import History, sparing
 from voroprune.pipeline.job import Job
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.queries import distinct, divided
@@ -34,7 +37,8 @@ from voroprune.sizes import parsed_size
 from voroprune.stores import float_form, open_target
 from voroprune.stores.address import local_path
 from voroprune.stores.atomic import check_target
-from voroprune.stores.base import Target
+from voroprune.stores.base import Store, Target, record_of
+from voroprune.stores.privacy import Privacy
 
 
 def shrink(
@@ -47,11 +51,11 @@ def shrink(
     min_overlap: float | None = None,
     min_ndcg: float | None = None,
     profile: Profile | PathLike | None = None,
-    per_doc: bool = False,
-    min_per_doc: int = 1,
+    per_doc: bool | None = None,
+    min_per_doc: int | None = None,
     max_per_doc: int | None = None,
     max_doc_error: float | None = None,
-    protect: int = 0,
+    protect: int | None = None,
     queries: Documents | None = None,
     qrels: Qrels | None = None,
     model: str | None = None,
@@ -59,9 +63,9 @@ def shrink(
     norms: str | None = None,
     effort: str | None = None,
     probes: int | Documents | None = None,
-    seed: int = 0,
-    relu: bool = False,
-    step_size: int = 1,
+    seed: int | None = None,
+    relu: bool | None = None,
+    step_size: int | None = None,
     beam_width: int | None = None,
     stopwords: PathLike | Sequence[str] | None = None,
     vocabulary: PathLike | None = None,
@@ -91,7 +95,8 @@ def shrink(
     :param size: keep as many as fit into this many bytes of `target`, such as "2GB".
     :param min_overlap: keep as few as give this top-10 overlap on `queries`, with confidence.
     :param min_ndcg: the same, for this share of the full collection's nDCG@10 under `qrels`.
-    :param profile: repeat an earlier run's method, settings and cut.
+    :param profile: an earlier run's method, settings and cut: its profile, or its target. With no
+        budget at all, a source that was shrunk is its own. Shrunk documents are left alone.
     :param max_doc_error: a bound on each document's own Mean Error.
     :param protect: leading tokens of each document that stay as they are.
     :param queries: some inform `refit`, and the others measure the result. They are given as in
@@ -117,7 +122,9 @@ def shrink(
     inputs = [local_path(given) for given in (docs, ranking, profile, probes, queries, qrels, ids)]
     inputs += store.files if store else ()  # which may be links to anywhere
     output = None if target is None else open_target(target, store, dtype=dtype, nbits=nbits)
+    privacy = Privacy.of(store or docs)
     if output:
+        output.privacy = privacy
         output.check(overwrite, [*inputs, save_profile])
     elif size is not None or nbits is not None:
         raise InputError(f"{'nbits' if size is None else 'size'} describes a target; give one")
@@ -127,15 +134,20 @@ def shrink(
         ranking = Ranking.load(ranking)
     if isinstance(profile, str | os.PathLike):
         profile = Profile.load(profile)
-    options = read_probes(probes), seed, protect, relu, step_size, norms, effort
-    limits = per_doc, min_per_doc, max_per_doc, None if size is None else parsed_size(size)
-    settings, budget = _settled(
-        Settings(method, *options, beam_width, read_stopwords(stopwords)),
-        Budget(keep, max_error, *limits, min_overlap, min_ndcg, max_doc_error),
-        ranking,
-        profile,
-    )
+    options = _given(method=method, probes=read_probes(probes), seed=seed, protect=protect)
+    options |= _given(relu=relu, step_size=step_size, norms=norms, effort=effort)
+    options |= _given(beam_width=beam_width, stopwords=read_stopwords(stopwords))
+    limits = _given(keep=keep, max_error=max_error, min_overlap=min_overlap, min_ndcg=min_ndcg)
+    limits |= _given(size=None if size is None else parsed_size(size), max_doc_error=max_doc_error)
+    limits |= _given(per_doc=per_doc, min_per_doc=min_per_doc, max_per_doc=max_per_doc)
+    record = record_of(store or docs)
+    is_regrown = bool(record and record.profile) and profile is ranking is None and not limits
+    if is_regrown:
+        profile = Profile.carried_by(record, store.name if store else "docs")
+    settings, budget = _settled(options, limits, ranking, profile)
     kind = method_named(str(settings.method), device)  # before anything is read or started
+    if vocabulary is not None and "token_ids" not in kind.needs:
+        raise InputError(f"vocabulary does not apply to the method {settings.method!r}; drop it")
     _require_storable(settings, profile, output)
     goal = budget if seeks_quality(budget, profile) else None
     if goal and queries is None:
@@ -150,6 +162,7 @@ def shrink(
 
     given = output.reading(store) if output and store else store or docs
     with opened(given, mask=mask, ids=own_ids) as source:
+        _require_one_model(source, profile, probes)
         questions = informing = None
         if queries is not None:
             questions = distinct(Questions.read(queries, qrels, source, model, names))
@@ -169,19 +182,23 @@ def shrink(
                 device=device,
                 queries=informing,
                 keeps_scale=not (budget.max_error is budget.max_doc_error is None),
+                sparing=sparing(record, profile),
+                is_regrown=is_regrown,
             )
             if dry_run:
                 from voroprune.pipeline.forecast import forecast
 
                 return forecast(source, start, running, budget, output, profile)
-            saved = None if is_stale else ranking
+            run, saved = start(source), None if is_stale else ranking
+            history = History.of(source, record, run.survey, budget, profile)
+            privacies = privacy, Privacy.of(local_path(probes), informing and local_path(queries))
             small: Shrunk = Job(
-                start(source), budget, output, overwrite, profile, saved, questions
+                run, budget, history, output, overwrite, profile, saved, questions, *privacies
             ).done(save_profile)
     if is_stale:
         small.report.remarks.append(
             "Protected tokens change the cells, so the documents were ranked again; "
-            f"a ranking made with protect {protect} saves that time."
+            f"a ranking made with protect {settings.protect} saves that time."
         )
     return small
 
@@ -205,25 +222,48 @@ def rank(
     settings = Settings("voronoi", read_probes(probes), seed, protect, relu, step_size)
     settings = checked_settings(settings)
     with opened(docs, mask=mask) as source, started(source, threads=threads) as engine:
-        return Run(source, settings, engine, device=device).ranking()
+        _require_one_model(source, None, probes)
+        ranking = Run(source, settings, engine, device=device).ranking()
+    privacy = Privacy.of(source if isinstance(source, Store) else docs, local_path(probes))
+    return replace(ranking, privacy=privacy)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _settled(
-    settings: Settings, budget: Budget, ranking: Ranking | None, profile: Profile | None
+    options: dict[str, Any],
+    limits: dict[str, Any],
+    ranking: Ranking | None,
+    profile: Profile | None,
 ) -> tuple[Settings, Budget]:
     """The options of the run: those of a profile or a ranking, which the given must not oppose."""
+    settings, budget = Settings(**options), Budget(**limits)
     if profile is not None:
         if extra := [*budget.goals, *["ranking"] * (ranking is not None)]:
             raise InputError(f"a profile is a budget and a method; drop {extra[0]} or the profile")
-        require_agreement(settings, profile.settings, "profile")
-        require_agreement(budget, profile.budget, "profile")
+        require_agreement(options, profile.settings, "profile")
+        require_agreement(limits, profile.budget, "profile")
         return profile.settings, profile.budget
     if ranking is not None:
-        require_agreement(replace(settings, protect=0), ranking.settings, "ranking")
-        settings = replace(ranking.settings, protect=settings.protect or ranking.settings.protect)
+        protect = options.get("protect", ranking.settings.protect)
+        settings = replace(ranking.settings, protect=protect)
+        require_agreement(options, settings, "ranking")
     settings = checked_settings(settings)
     budget.check(settings.protect, method_named(str(settings.method)).own_cut is not None)
     return settings, budget
+
+
+def _require_one_model(source: Source, profile: Profile | None, probes: object) -> None:
+    others = [(profile.model, "the profile")] if profile else []
+    if isinstance(probes, str | os.PathLike) and not str(probes).lower().endswith(".npy"):
+        probes = store_of(probes)
+    if isinstance(probes, Store | Collection):
+        others.append((recorded_model(probes), "the probes"))
+    for model, owner in others:
+        if model:
+            require_same_model(recorded_model(source), model, source.name, owner)
 
 
 def _require_storable(settings: Settings, profile: Profile | None, target: Target | None) -> None:

@@ -21,7 +21,7 @@ from voroprune.paths import PathLike, as_path, files_below
 from voroprune.pipeline.checkpoints import Checkpoints
 from voroprune.pipeline.steps import Step
 from voroprune.sizes import readable_size, total_bytes
-from voroprune.spill import spilled
+from voroprune.spill import spilled, sweep
 from voroprune.stores.atomic import beside, claimed, clear, nearest_folder
 from voroprune.stores.base import Store, Target
 
@@ -114,6 +114,7 @@ def started(
         raise InputError("the engine 'ray' needs a Parquet or PLAID source, and a target")
     if work_dir is not None and not (is_store and target):
         raise InputError("work_dir applies to a run from a path to a target; drop it")
+    sweep()
     with ExitStack() as stack:
         pool, home, cluster = stack.enter_context(workers(threads)), None, None
         if target and isinstance(source, Store) and (engine == "ray" or len(source.shards()) > 1):

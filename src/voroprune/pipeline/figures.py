@@ -21,7 +21,7 @@ class Gauges:
 
     def __init__(self, survey: Survey, settings: Settings, threads: int | None) -> None:
         self.sample: Collection = survey.sample
-        self._population = int(np.count_nonzero(survey.lengths))
+        self._population = int(np.count_nonzero(survey.lengths * ~survey.is_done))
         self._settings, self._threads = settings, threads
 
     def errors(self, shrunk: Ragged) -> Errors:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,33 +14,46 @@ from voroprune.evaluation.contest import Contest
 from voroprune.evaluation.measures import FEWEST_DOCUMENTS, Evaluation
 from voroprune.evaluation.questions import Questions
 from voroprune.evaluation.search import Search
+from voroprune.models import recorded_model
 from voroprune.paths import PathLike
 from voroprune.pipeline.figures import Gauges
 from voroprune.pipeline.goals import Choice, Trials
 from voroprune.pipeline.goals.error import within_error
 from voroprune.pipeline.goals.quality import meeting_quality, require_telling, seeks_quality
 from voroprune.pipeline.goals.size import within_size
-from voroprune.pipeline.profile import Profile
+from voroprune.pipeline.history import History
+from voroprune.pipeline.layout import rewritten
+from voroprune.pipeline.profile import LazySequel, Profile
 from voroprune.pipeline.ranking import Ranking
 from voroprune.pipeline.report import Report
-from voroprune.pipeline.result import Shrunk
+from voroprune.pipeline.result import Shrunk, with_profile
 from voroprune.pipeline.run import Run
+from voroprune.pipeline.sequel import look_of, sequel_of
 from voroprune.ragged import Ragged
+from voroprune.recognition.marks import MARK_BYTES
 from voroprune.stores.base import Store, Target, among
 from voroprune.stores.local import TooLargeError
+from voroprune.stores.privacy import Privacy
+from voroprune.stores.record import Ledger, Record, looks_of
 
 _MOST_WRITES = 4
+_RECORD_HEADERS = 2048
 
 
 @dataclass
 class Job:
+    """:param privacy: of the documents; `probes_privacy` is of all else that a profile holds."""
+
     run: Run
     budget: Budget
+    history: History
     target: Target | None = None
     overwrite: bool = False
     profile: Profile | None = None
     ranking: Ranking | None = None
     questions: Questions | None = None
+    privacy: Privacy = field(default_factory=Privacy)
+    probes_privacy: Privacy = field(default_factory=Privacy)
 
     def __post_init__(self) -> None:
         run = self.run
@@ -47,6 +61,8 @@ class Job:
         self._sample: dict[int, np.ndarray] = {}
         self._lengths: list[np.ndarray] = []
         self._search: Search | None = None
+        self._looks: list[np.ndarray] = []
+        self._outcome: tuple[Profile, Record] | None = None
         self._seeks_quality = seeks_quality(self.budget, self.profile)
 
     def done(self, save_profile: PathLike | None = None) -> Shrunk:
@@ -69,13 +85,18 @@ class Job:
             raise InputError(
                 "no number of vectors that was tried fits that size; give a larger one"
             )
-        settings, learned = run.method.settings, choice.reducer.method.learned
-        profile = self.profile or Profile(
-            settings, budget, choice.cut, run.survey.sample.width, learned
-        )
+        assert self._outcome
         if save_profile is not None:
-            profile.save(save_profile, overwrite=self.overwrite)
-        return Shrunk(content, self._report(choice, contest, remarks), profile)
+            self._save(self._outcome[0], save_profile)
+        return Shrunk(content, self._report(choice, contest, remarks), *self._outcome, self.privacy)
+
+    def _save(self, profile: Profile, path: PathLike) -> None:
+        try:
+            profile.save(path, overwrite=self.overwrite)
+        except OSError as error:
+            whole = self.target and f"; {self.target.name} is complete, and serves as a profile"
+            reason = f"{path}: the profile was not saved ({error.strerror}){whole or ''}"
+            raise OSError(error.errno, reason) from None
 
     def _contest(self) -> tuple[Contest | None, list[str]]:
         informing = len(self.run.queries or ())
@@ -96,7 +117,7 @@ class Job:
         if self.budget.max_error is not None:
             return within_error(self.budget.max_error, trials, self._gauges)
         if self.budget.size is not None and self.target:
-            return within_size(size, trials, self.target)
+            return within_size(size, self._record_bytes(self.target), trials, self.target)
         if contest and self._seeks_quality:
             return meeting_quality(trials, contest)
         return trials.direct()
@@ -104,20 +125,78 @@ class Job:
     def _written(
         self, choice: Choice, contest: Contest | None, most_bytes: float
     ) -> Collection | Target:
+        batches = self._batches(choice, contest)
         if self.target is None:
-            return Collection.concatenate(self._batches(choice, contest))
+            content = Collection.concatenate((ledger := Ledger()).noting(batches))
+            self._concluded(choice, ledger.record())
+            return content
+
+        def amend(record: Record) -> Record:
+            profile, record = self._concluded(choice, record)
+            return with_profile(record, profile)
+
         self.target.form = choice.reducer.form
-        self.target.save(self._batches(choice, contest), self.overwrite, most_bytes)
+        self.target.save(batches, self.overwrite, most_bytes, amend)
         return self.target
+
+    def _concluded(self, choice: Choice, written: Record) -> tuple[Profile, Record]:
+        """The run's profile, and the result's record as far as that costs no time."""
+        run, reducer, history = self.run, choice.reducer, self.history
+        seen, earlier = run.survey, history.record or Record()
+        is_shrunk = history.was_shrunk | (not reducer.is_copy)
+        record = written.with_shrunk(
+            is_shrunk, np.concatenate(self._looks) if self._looks else None
+        )
+        if reducer.is_copy and is_shrunk.any():
+            record = replace(record, profile=earlier.profile, look=earlier.look)
+        elif len(earlier.shrunk) and len(seen.marks):
+            record = replace(record, full=seen.marks[~seen.is_done])
+        profile = self.profile or Profile(
+            *(run.method.settings, self.budget, choice.cut, seen.sample.width),
+            reducer.method.learned,
+            recorded_model(run.source),
+            history.is_second,
+            privacy=Privacy.of(self.privacy, self.probes_privacy),
+        )
+        if not profile.sequel:
+            examples = [] if reducer.is_copy else run.examples(reducer.plans, reducer.counts)
+            versions = examples, seen.sample, self._shrunk_sample(), record.shrunk
+            make = partial(sequel_of, profile, reducer.method, *versions, run.engine.pool.threads)
+            profile = replace(profile, sequel=LazySequel(make))
+        self._outcome = profile, record
+        return self._outcome
+
+    def _record_bytes(self, target: Target) -> float:
+        """About what the record will take, before a budget is known."""
+        run = self.run
+        method = run.method.calibrated([], run.engine.pool, lambda _: run.survey.sample)
+        arrays = method.learned
+        if method.holds_vectors(method.settings, arrays):
+            arrays = method.portable([], run.engine.pool)[1]
+        marks = MARK_BYTES * min(len(run.survey.lengths), target.most_marks)
+        size = _RECORD_HEADERS + marks + sum(array.nbytes + 128 for array in arrays.values())
+        return size * target.record_growth
+
+    def _shrunk_sample(self) -> Ragged:
+        documents = [self._sample[number] for number in self.run.survey.sampled.tolist()]
+        lengths = np.array([len(document) for document in documents], np.int64)
+        return Ragged(np.concatenate(documents or [self.run.survey.sample.vectors]), lengths)
 
     def _batches(self, choice: Choice, contest: Contest | None) -> Iterator[Collection]:
         """Notes on the way what the report will need."""
-        sampled, first, self._lengths = np.sort(self.run.survey.sampled), 0, []
+        run, reducer, look = self.run, choice.reducer, None
+        sampled, first, self._lengths, self._looks = np.sort(run.survey.sampled), 0, [], []
+        if self.target and len(run.survey.lengths) > self.target.most_marks:
+            look = (self.profile and self.profile.recogniser.look) or look_of(
+                reducer.method, run.survey.sample, run.shrunk_sample(reducer)
+            )
         self._search = contest.search() if contest else None
-        for shard in self.run.reduced(choice.reducer):
+        for shard in rewritten(run.reduced(reducer), run.survey.layout):
             for number in among(sampled, first, first + len(shard)).tolist():
                 self._sample[number] = shard[number - first].copy()
             self._lengths.append(shard.lengths)
+            if look:
+                self._looks.append(looks_of(shard, look))
             if self._search:
                 self._search.add([shard])
             first += len(shard)
@@ -138,8 +217,8 @@ class Job:
         run, reducer, sample = self.run, choice.reducer, self.run.survey.sample
         store = run.source if isinstance(run.source, Store) else None
         before, after = int(run.survey.lengths.sum()), int(np.concatenate(self._lengths).sum())
-        documents = [self._sample[number] for number in run.survey.sampled.tolist()]
-        lengths = np.array([len(document) for document in documents], np.int64)
+        done, is_copy = int(np.count_nonzero(run.survey.is_done)), reducer.is_copy
+        is_second = self.history.is_second and not is_copy
         report = Report(
             method=str(run.method.settings.method),
             documents=len(reducer.counts),
@@ -151,17 +230,32 @@ class Job:
             disk_bytes_before=store.disk_bytes() if store else None,
             disk_bytes_after=self.target.disk_bytes() if self.target else None,
             budget_met=choice.is_met,
+            left_alone=done,
+            norms=None if is_copy else reducer.method.norms,
+            how_to_add=self.target.how_to_add() if self.target and not is_second else None,
             measured=self._measured(contest),
             remarks=[*choice.remarks, *remarks, *(store.remarks if store else ())],
             _advice=reducer.method.notes() if after < before else [],
             _gauges=self._gauges,
-            _shrunk=Ragged(np.concatenate(documents or [sample.vectors]), lengths),
+            _shrunk=self._shrunk_sample(),
         )
+        if done:
+            others = np.count_nonzero(run.survey.lengths) - done
+            report.remarks.append(
+                f"{done:,} documents were shrunk already, and are left as they were. "
+                + (f"The errors are those of the other {others:,}." if others else "None is new.")
+            )
+        if is_second:
+            report.remarks.append(
+                "The source was shrunk already, and these figures come on top of what that cost. "
+                "One run on the full collection loses less, and lets you add documents."
+            )
         if not self.profile and (reason := self._missed(report)):
             report.budget_met = False
             report.remarks.append(f"The budget was missed: {reason}.")
         filtered, copied = run.survey.side_data
         lists = {"Cut along with the vectors": filtered, "Copied unchanged": copied}
+        lists["Rewritten for the new lengths"] = list(run.survey.layout)
         report.remarks += [f"{what}: {str(names)[1:-1]}." for what, names in lists.items() if names]
         if self.target:
             report.remarks += [f"Written to {self.target.name}.", *self.target.remarks]

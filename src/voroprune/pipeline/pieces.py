@@ -25,22 +25,20 @@ class Piece:
     """:param tokens: the documents without padding, each vector with its position in the input.
     :param documents: their vectors, as methods take them.
     :param numbers: those of the documents in the source.
-    :param padded_lengths: each document's rows in the input.
+    :param given: the documents as they came.
     """
 
     tokens: Collection
     documents: Ragged
     numbers: np.ndarray
-    padded_lengths: np.ndarray
+    given: Collection
 
     @staticmethod
     def of(batch: Collection, numbers: np.ndarray) -> "Piece":
         positions = (np.arange(len(batch.vectors)) - batch.starts()).astype(np.int32)
         marked = batch.replaced(token_data=batch.token_data | {POSITIONS: positions}, members=None)
         tokens = marked.without_padding()
-        return Piece(
-            tokens, Ragged(widened(tokens.vectors), tokens.lengths), numbers, batch.lengths
-        )
+        return Piece(tokens, Ragged(widened(tokens.vectors), tokens.lengths), numbers, batch)
 
 
 @dataclass(frozen=True)

@@ -1,31 +1,148 @@
 """Everything corpus-wide that a run decided, so that later documents can be treated alike."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+from xxhash import xxh3_64
 
 from voroprune.budget import Budget, Cut
 from voroprune.errors import InputError
 from voroprune.methods import method_named
 from voroprune.methods.base import Settings
-from voroprune.paths import PathLike
+from voroprune.paths import PathLike, as_path, is_url
 from voroprune.pipeline.settings import from_record, to_record
-from voroprune.stores.versioned import open_versioned, save_versioned
+from voroprune.recognition import Recogniser
+from voroprune.stores import open_store
+from voroprune.stores.address import address_of
+from voroprune.stores.base import record_of
+from voroprune.stores.privacy import Privacy
+from voroprune.stores.record import Record
+from voroprune.stores.versioned import kind_of, open_versioned, packed, save_versioned
 
-FORMAT = 3
+FORMAT = 4
+_MOST_MARKS = 1 << 20
+
+
+class Sequel(NamedTuple):
+    """What a run prepares for later documents.
+
+    :param portable: its profile without corpus or query vectors; None if that holds none.
+    """
+
+    portable: "Profile | None"
+    recogniser: Recogniser
+
+
+class LazySequel:
+    """A result in memory seldom needs its sequel, so that is made when it is first asked for."""
+
+    def __init__(self, make: Callable[[], Sequel]) -> None:
+        self._make: Callable[[], Sequel] | None = make
+
+    @staticmethod
+    def of(sequel: Sequel) -> "LazySequel":
+        return LazySequel(lambda: sequel)
+
+    @cached_property
+    def made(self) -> Sequel:
+        assert self._make
+        sequel, self._make = self._make(), None
+        return sequel
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LazySequel.of, (self.made,)
 
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """Given a profile, a document's result depends on nothing but that document."""
+    """Given a profile, a document's result depends on nothing but that document.
+
+    :param model: the one that its collection recorded.
+    :param is_second: its run shrank documents that were shrunk already.
+    :param sequel: None in the formats before 4.
+    """
 
     settings: Settings
     budget: Budget
     cut: Cut
     width: int
     learned: dict[str, np.ndarray] = field(repr=False)
+    model: str | None = None
+    is_second: bool = False
+    sequel: LazySequel | None = field(default=None, repr=False)
+    privacy: Privacy = field(default_factory=Privacy, repr=False)
+    _lineage: str | None = field(default=None, repr=False)
+
+    @cached_property
+    def lineage(self) -> str:
+        """The same for a run's profile, for its portable form, and for a repeat of that run."""
+        if self._lineage:
+            return self._lineage
+        header, arrays = self._parts()
+        digest = xxh3_64(repr([header["settings"], header["budget"], header["cut"]]).encode())
+        for name in sorted(arrays):
+            digest.update(arrays[name].tobytes())
+        return digest.hexdigest()
+
+    @property
+    def recogniser(self) -> Recogniser:
+        return self.sequel.made.recogniser if self.sequel else Recogniser()
+
+    def portable(self) -> "Profile":
+        """What a target carries: a small profile that holds no corpus or query vectors."""
+        if not self.sequel and method_named(str(self.settings.method)).holds_vectors(
+            self.settings, self.learned
+        ):
+            raise InputError(
+                "the profile holds corpus or query vectors, and is of a format that has no "
+                "stand-ins for them; shrink some documents to a target with it, and give that "
+                "target as the profile"
+            )
+        plain = (self.sequel and self.sequel.made.portable) or self
+        sequel = LazySequel.of(Sequel(None, Recogniser(look=self.recogniser.look)))
+        return replace(plain, sequel=sequel, privacy=Privacy(), _lineage=self.lineage)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        save_versioned(path, "profile", FORMAT, *self._content(), overwrite, self.privacy)
+
+    def to_bytes(self) -> bytes:
+        return packed("profile", FORMAT, *self._content())
+
+    @staticmethod
+    def load(path: PathLike) -> "Profile":
+        """From a profile's file, or from any target of `shrink`."""
+        place = address_of(path, "the profile").place
+        if not is_url(place) and not as_path(place).exists():
+            raise InputError(f"{place}: no such file or folder; give a profile or a shrunk target")
+        is_file = not is_url(place) and as_path(place).is_file()
+        if is_file and _is_own_file(place):
+            return replace(Profile._parsed(place), privacy=Privacy.of(place))
+        store = open_store(path)
+        return Profile.carried_by(record_of(store), store.name)
+
+    @staticmethod
+    def carried_by(record: Record | None, name: str) -> "Profile":
+        if record is None or not record.profile:
+            raise InputError(
+                f"{name}: this is not a profile, and carries none; give a target of 'shrink', or "
+                "the file that --save-profile wrote"
+            )
+        profile = Profile._parsed(f"{name} (its profile)", record.profile)
+        if profile.is_second:
+            raise InputError(
+                f"{name}: it was shrunk twice, so no one profile treats later documents alike; "
+                "shrink the full collection to this size in one run"
+            )
+        return replace(profile, sequel=LazySequel.of(Sequel(None, record.recogniser)))
+
+    @staticmethod
+    def lineage_in(record: Record) -> str | None:
+        return Profile._parsed("a record", record.profile).lineage if record.profile else None
+
+    def _parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings, arrays = to_record(self.settings)
         header = {
             "settings": settings,
@@ -33,11 +150,27 @@ class Profile:
             "cut": [self.cut.cost.hex(), self.cut.digest, self.cut.ties],
             "width": self.width,
         }
-        save_versioned(path, "profile", FORMAT, header, arrays | self.learned, overwrite)
+        return header, arrays | self.learned
+
+    def _content(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        header, arrays = self._parts()
+        header |= {"model": self.model, "is_second": self.is_second, "lineage": self.lineage}
+        if self.sequel:
+            portable, recogniser = self.sequel.made
+            marks = recogniser.marks[:_MOST_MARKS]
+            content = portable.to_bytes() if portable else b""
+            arrays |= replace(recogniser, marks=marks).arrays()
+            arrays["portable"] = np.frombuffer(content, np.uint8)
+        return header, arrays
 
     @staticmethod
-    def load(path: PathLike) -> "Profile":
-        with open_versioned(path, "profile", FORMAT) as (header, arrays):
+    def _parsed(name: PathLike, content: bytes | None = None, is_inner: bool = False) -> "Profile":
+        with open_versioned(name, "profile", FORMAT, content) as (header, arrays):
+            sequel = None
+            if "portable" in arrays and not is_inner:
+                inner = arrays.pop("portable").tobytes()
+                portable = Profile._parsed("its portable form", inner, True) if inner else None
+                sequel = LazySequel.of(Sequel(portable, Recogniser.popped(arrays)))
             settings, budget = from_record(header["settings"], arrays), Budget(**header["budget"])
             kind = method_named(str(settings.method))
             budget.check(settings.protect, kind.own_cut is not None)
@@ -52,4 +185,12 @@ class Profile:
                 arrays = migrated(arrays)
             if not kind.is_sound(settings, arrays, width):
                 raise InputError("the profile's arrays are damaged; make it again")
-            return Profile(settings, budget, cut, width, arrays)
+            model, lineage = (header.get(key) and str(header[key]) for key in ("model", "lineage"))
+            rest = model, bool(header.get("is_second")), sequel, Privacy(), lineage
+            return Profile(settings, budget, cut, width, arrays, *rest)
+
+
+def _is_own_file(place: str) -> bool:
+    """Whether it is a profile or a ranking, and not a collection."""
+    with as_path(place).open("rb") as file:
+        return file.read(4) != b"PAR1" and kind_of(as_path(place)) is not None

@@ -1,6 +1,6 @@
 """The Voronoi order of a collection, which serves any budget."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from voroprune.pipeline.plans import Plans
 from voroprune.pipeline.settings import from_record, to_record
 from voroprune.pipeline.survey import MAX_LENGTH, Survey
 from voroprune.ragged import Ragged
+from voroprune.stores.privacy import Privacy
 from voroprune.stores.versioned import open_versioned, save_versioned
 
 FORMAT = 2
@@ -31,6 +32,7 @@ class Ranking:
     errors: Ragged
     digests: np.ndarray
     settings: Settings
+    privacy: Privacy = field(default_factory=Privacy)
 
     def __len__(self) -> int:
         return len(self.order)
@@ -46,7 +48,9 @@ class Ranking:
             "lengths": self.order.lengths,
             "digests": self.digests,
         }
-        save_versioned(path, "ranking", FORMAT, {"settings": settings}, arrays, overwrite)
+        save_versioned(
+            path, "ranking", FORMAT, {"settings": settings}, arrays, overwrite, self.privacy
+        )
 
     @staticmethod
     def load(path: PathLike) -> "Ranking":
@@ -65,9 +69,8 @@ class Ranking:
             settings = from_record(header["settings"], arrays)
             if settings.method != "voronoi":
                 raise InputError("the ranking is damaged; make it again")
-            return Ranking(
-                Ragged(order, lengths), Ragged(errors, lengths), arrays["digests"], settings
-            )
+            steps = Ragged(order, lengths), Ragged(errors, lengths)
+            return Ranking(*steps, arrays["digests"], settings, Privacy.of(path))
 
     def fill(self, plans: Plans, survey: Survey, name: str) -> None:
         """Plan for the surveyed collection, which must be the one that was ranked."""

@@ -39,6 +39,7 @@ class Reducer:
     """A calibrated method, with the counts that a budget has chosen.
 
     :param is_copy: the budget keeps everything, so not even lengths may change.
+    :param is_done: for each document, whether it is shrunk already and stays as it is.
     """
 
     method: Method
@@ -48,6 +49,7 @@ class Reducer:
     is_copy: bool = False
     cap: ErrorCap | None = None
     memo: Memo | None = None
+    is_done: np.ndarray | None = None
 
     def __call__(self, piece: Piece) -> Collection:
         counts = self.counts[piece.numbers]
@@ -77,19 +79,29 @@ class Reducer:
         return assembled(piece, self._reductions(piece, counts), self.method.merges)
 
     def _stored(self, piece: Piece, counts: np.ndarray) -> Collection:
-        return self.form.stored(self.unstored(piece, counts), piece.tokens)
+        small = self.form.stored(self.unstored(piece, counts), piece.tokens)
+        is_done = self._are_done(piece)
+        return _with_origins(small, piece.given, is_done) if is_done.any() else small
+
+    def _are_done(self, piece: Piece) -> np.ndarray:
+        if self.is_done is None:
+            return np.zeros(len(piece.numbers), bool)
+        return self.is_done[piece.numbers]
 
     def _reductions(self, piece: Piece, counts: np.ndarray) -> list[Reduction]:
         """If the method merges, each has vectors and members."""
         method, protect = self.method, self.method.settings.protect
         found: list[Reduction | None] = []
         tasks: dict[int, tuple[Hashable, Example]] = {}
+        is_done = self._are_done(piece)
+        counts = np.where(is_done, piece.tokens.lengths, counts)
         examples = map(Example, piece.documents, self.plans.of(piece.numbers), counts.tolist())
-        for number, example in zip(piece.numbers.tolist(), examples, strict=True):
+        for number, stays, example in zip(piece.numbers.tolist(), is_done, examples, strict=True):
             document, _, count = example
             key: Hashable = number, count, method.calibration
             if count == len(document):
-                vectors = document if self.is_copy or not count else method.carried(document)
+                is_same = self.is_copy or stays or not count
+                vectors = document if is_same else method.carried(document)
                 found.append(Reduction(np.arange(count), vectors, np.arange(count)))
                 continue
             found.append(None if self.memo is None else self.memo.get(key))
@@ -118,13 +130,26 @@ def assembled(piece: Piece, reductions: list[Reduction], merges: bool) -> Collec
     return small
 
 
+def _with_origins(small: Collection, given: Collection, is_done: np.ndarray) -> Collection:
+    """Documents that were done keep what they say of the full ones that they came from."""
+    if POSITIONS in given.token_data and POSITIONS in small.token_data:
+        old = np.asarray(
+            given.without_padding().take(np.flatnonzero(is_done)).token_data[POSITIONS]
+        )
+        small.token_data[POSITIONS][np.repeat(is_done, small.lengths)] = old
+    if given.members is not None and small.members is not None:
+        versions = zip(given.members, small.members, is_done, strict=True)
+        small.members = Ragged.of([old if stays else new for old, new, stays in versions], np.int16)
+    return small
+
+
 def _size(reduction: Reduction) -> int:
     return 512 + sum(array.nbytes for array in reduction if array is not None)
 
 
 def _by_position(values: np.ndarray, piece: Piece) -> Ragged:
     """A value for each token, as one for each row of the input; -1 for padding."""
-    rows = Ragged(np.full(piece.padded_lengths.sum(), -1, values.dtype), piece.padded_lengths)
+    rows = Ragged(np.full(piece.given.lengths.sum(), -1, values.dtype), piece.given.lengths)
     starts = np.repeat(rows.offsets[:-1], piece.tokens.lengths)
     rows.values[starts + piece.tokens.token_data[POSITIONS]] = values
     return rows

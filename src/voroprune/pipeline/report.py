@@ -15,6 +15,12 @@ from voroprune.ragged import Ragged
 from voroprune.sizes import readable_size
 
 _HURT_MOST = 10
+_NORMS = {
+    None: "as in the source; search by the same metric",
+    "unit": "unit; search by cosine or dot product",
+    "folded": "folded to unit; search by cosine or dot product",
+    "free": "free; search by dot product only, not by cosine or L2",
+}
 
 
 @dataclass(repr=False)
@@ -24,6 +30,9 @@ class Report(Shown):
     :param bytes_before: the size of the vectors alone, without padding; likewise `bytes_after`.
     :param disk_bytes_before: the size of the source's files, if it has any, without caches.
     :param budget_met: false if floors or caps stood in the budget's way; `notes` then says how.
+    :param left_alone: how many documents were shrunk already. The figures describe the others.
+    :param norms: the vectors' lengths: `unit`, `folded` or `free`; None if as in the source.
+    :param how_to_add: a line of Python or shell that adds documents to the target.
     :param measured: search quality on those of the given queries that did not inform the fit.
     """
 
@@ -36,6 +45,9 @@ class Report(Shown):
     disk_bytes_before: int | None
     disk_bytes_after: int | None
     budget_met: bool
+    left_alone: int
+    norms: str | None
+    how_to_add: str | None
     measured: Evaluation | None
     remarks: list[str]
     _advice: list[str] = field(compare=False)
@@ -82,8 +94,9 @@ class Report(Shown):
 
     @property
     def notes(self) -> list[str]:
-        """The remarks, then the method's advice."""
-        return [*self.remarks, *self._advice]
+        """The remarks, the method's advice, and how to add documents."""
+        adding = [f"Add documents with: {self.how_to_add}"] if self.how_to_add else []
+        return [*self.remarks, *self._advice, *adding]
 
     def to_dict(self) -> dict[str, Any]:
         stated = {name: getattr(self, name) for name in self.__annotations__ if name[0] != "_"}
@@ -110,6 +123,7 @@ class Report(Shown):
             "Vectors": f"{self.vectors_before:,} -> {self.vectors_after:,} ({self.kept:.1%} kept)",
             "Vector bytes": _sizes(self.bytes_before, self.bytes_after),
             "On disk": _sizes(self.disk_bytes_before, self.disk_bytes_after),
+            "Norms": _NORMS[self.norms],
             **self._quality(),
             "Mean Error": f"{self.mean_error:.4g}",
             **{

@@ -1,6 +1,7 @@
 """What `shrink` returns: the smaller collection, its report and its profile."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from voroprune.collection import Collection
@@ -10,19 +11,32 @@ from voroprune.paths import files_below
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.report import Report
 from voroprune.stores.base import Store, Target, file_stamp
+from voroprune.stores.privacy import Privacy
+from voroprune.stores.record import Record
 
 
 class Shrunk(Collection):
     """A collection with the `report` and the `profile` of the run that made it."""
 
-    def __init__(self, content: Collection | Target, report: Report, profile: Profile) -> None:
-        self.report = report
-        self.profile = profile
+    def __init__(
+        self,
+        content: Collection | Target,
+        report: Report,
+        profile: Profile,
+        record: Record,
+        privacy: Privacy,
+    ) -> None:
+        self.report, self.profile, self.privacy = report, profile, privacy
+        self._record = record
         self._unread = content if isinstance(content, Target) else None
         if isinstance(content, Collection):
             vars(self).update(vars(content))
         else:
             self._stamp = _stamp(content)
+
+    @property
+    def record(self) -> Record:
+        return with_profile(self._record, self.profile)
 
     def __len__(self) -> int:
         return self.report.documents
@@ -37,7 +51,8 @@ class Shrunk(Collection):
         """What went to a target may not fit in memory, so it is read only once it is used."""
         if name.startswith("_") or self._unread is None:
             raise AttributeError(name)
-        vars(self).update(vars(gathered(self._unchanged(self._unread), "docs")), _unread=None)
+        content = gathered(self._unchanged(self._unread), "docs")
+        vars(self).update(vars(content), _unread=None)
         return getattr(self, name)
 
     def batches(self, max_rows: int | None = None) -> Iterator[Collection]:
@@ -53,6 +68,13 @@ class Shrunk(Collection):
                 "give each run its own target"
             )
         return store
+
+
+def with_profile(record: Record, profile: Profile) -> Record:
+    """Unless the record has one: a copy of shrunk documents keeps their profile."""
+    if record.profile:
+        return record
+    return replace(record, profile=profile.portable().to_bytes(), look=profile.recogniser.look)
 
 
 def _stamp(target: Target) -> object:

@@ -20,7 +20,8 @@ from voroprune.pipeline.reducer import Memo, Reducer, assembled
 from voroprune.pipeline.steps import Step, changed
 from voroprune.pipeline.survey import Survey, identity, survey
 from voroprune.ragged import spans
-from voroprune.stores.base import Form, Store, shards_of
+from voroprune.recognition import Recogniser
+from voroprune.stores.base import UNSET, Form, Store, shards_of
 from voroprune.tokens import vocabulary_of
 
 _EXAMPLES, _EXAMPLE_ROWS = 64, 4096
@@ -31,6 +32,8 @@ class Run:
     :param metric: how it will be scored there, if that is known.
     :param outline: an earlier run's survey of this source, for a method that needs no token data.
     :param queries: those that the method may learn from. See `Corpus`, also for `keeps_scale`.
+    :param sparing: finds the documents that are shrunk already, and so are left alone.
+    :param is_regrown: the profile is the source's own, so the source is its whole corpus.
     """
 
     def __init__(
@@ -46,11 +49,13 @@ class Run:
         device: str = "cpu",
         queries: Collection | None = None,
         keeps_scale: bool = False,
+        sparing: Recogniser | None = None,
+        is_regrown: bool = False,
     ) -> None:
         self.source, self.engine, self.form = source, engine, form or Form()
         kind = method_named(str(settings.method), device)
         self.survey = seen = (
-            outline if outline and not kind.needs else survey(source, engine, kind.needs)
+            outline if outline and not kind.needs else survey(source, engine, kind.needs, sparing)
         )
         longest = int(seen.lengths.max(initial=0))
         texts = vocabulary_of(seen.sample, vocabulary) if "token_ids" in kind.needs else None
@@ -65,7 +70,14 @@ class Run:
             self._require_width(settings.probes.shape[1], "the probes")
         if profile:
             self._require_width(profile.width, "the profile")
+        elif metric == UNSET and not (seen.is_unit or settings.norms) and "norms" in kind.options:
+            raise InputError(
+                f"{source.name}: its vectors differ in length, and the store's metric is unknown; "
+                "pass --norms free if you search by dot product, or --norms unit if by cosine"
+            )
         learned = profile.learned if profile else kind.learn(settings, corpus, engine.pool)
+        if is_regrown and not seen.is_done.any():  # the engine has encoded everything again
+            learned = kind.restored(settings, learned, corpus, engine.pool)
         self.method = kind(settings, learned, corpus)
         self._is_calibrated = profile is not None
         self.plan_types = plan_types(self.method, seen.sample.vectors.dtype)
@@ -74,12 +86,16 @@ class Run:
     def plans(self, numbers: np.ndarray | None = None, ranking: Ranking | None = None) -> Plans:
         """Of all documents; or of those with these rising numbers, while the rest seem empty."""
         lengths = self.survey.lengths
+        if numbers is None and self.survey.is_done.any():
+            numbers = np.flatnonzero(~self.survey.is_done)
         if numbers is not None:
             lengths = np.zeros_like(lengths)
             lengths[numbers] = self.survey.lengths[numbers]
         plans = Plans.blank(self.engine, lengths, self.plan_types)
         if ranking is not None:
             ranking.fill(plans, self.survey, self.source.name)
+            return plans
+        if numbers is not None and not len(numbers):
             return plans
         work = partial(rank_piece, self.method)
         return plans.fill(self.each("rank", "Ranking", work, numbers, self._rank_key))
@@ -104,7 +120,7 @@ class Run:
             method = method.calibrated(examples, self.engine.pool, self._stored_examples)
         plain = Reducer(method, plans, counts, Form(), is_copy)
         form = self.form.fitted(lambda: plain.unstored(piece, counts[piece.numbers]), piece.tokens)
-        return Reducer(method, plans, counts, form, is_copy, memo=memo)
+        return Reducer(method, plans, counts, form, is_copy, memo=memo, is_done=self.survey.is_done)
 
     def reduced(self, reducer: Reducer, numbers: np.ndarray | None = None) -> Iterator[Collection]:
         key = [self.reducer_key(reducer), reducer.counts, identity(self.source)]
@@ -112,7 +128,8 @@ class Run:
 
     def reducer_key(self, reducer: Reducer) -> object:
         cap = reducer.cap and reducer.cap.bound
-        return [self._rank_key, reducer.method.calibration, reducer.form, reducer.is_copy, cap]
+        own = reducer.method.calibration, reducer.form, reducer.is_copy, reducer.is_done
+        return [self._rank_key, *own, cap]
 
     def shrunk_sample(self, reducer: Reducer) -> Collection:
         sample, sampled = self.survey.sample, self.survey.sampled

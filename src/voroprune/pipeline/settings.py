@@ -1,11 +1,11 @@
 """Checks the user's settings, and saves them with rankings and profiles."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from numbers import Number
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from voroprune.texts import read_words
 
 MAX_PROBES = 1 << 22
 MAX_BEAM_WIDTH = 1024
-
-Options = TypeVar("Options", Settings, Budget)
 
 
 def checked_settings(settings: Settings) -> Settings:
@@ -88,11 +86,13 @@ def read_stopwords(words: PathLike | Sequence[str] | None) -> list[str] | None:
     return None if words is None else sorted({str(word).lower() for word in words})
 
 
-def require_agreement(given: Options, recorded: Options, owner: str) -> None:
+def require_agreement(given: Mapping[str, Any], recorded: Settings | Budget, owner: str) -> None:
     """Refuse an option that a ranking or a profile has already settled in another way."""
-    for option in _chosen(given):
-        if not np.array_equal(getattr(given, option), getattr(recorded, option)):
-            raise InputError(f"the {owner} was made with another {option}; drop that option")
+    for option, value in given.items():
+        if not np.array_equal(value, getattr(recorded, option)):
+            raise InputError(
+                f"the {owner} was made with another choice of {option} than this; drop that option"
+            )
 
 
 def to_record(settings: Settings) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -110,7 +110,7 @@ def from_record(record: dict[str, Any], arrays: dict[str, np.ndarray]) -> Settin
     return checked_settings(replace(Settings(**record), probes=probes, stopwords=words))
 
 
-def _chosen(options: Settings | Budget) -> list[str]:
+def _chosen(options: Settings) -> list[str]:
     """The options that are not at their defaults."""
     return [
         field.name

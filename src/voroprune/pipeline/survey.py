@@ -11,15 +11,19 @@ from voroprune.collection import (
     TOKEN_DATA,
     Collection,
     Source,
-    are_unit,
+    are_nearly_unit,
     require_distinct,
     require_finite,
+    strays,
 )
 from voroprune.errors import InputError
 from voroprune.kernels.rows import widened
 from voroprune.pipeline.engine import Engine
+from voroprune.pipeline.layout import checksums, layout_columns
 from voroprune.pipeline.steps import Arrays, Step, changed
 from voroprune.ragged import Ragged
+from voroprune.recognition import Recogniser
+from voroprune.recognition.marks import marks_of, no_marks
 from voroprune.stores.base import Form, Store, selected, shards_of
 from voroprune.tokens import frequencies_in, merged_frequencies
 
@@ -40,21 +44,27 @@ class Survey:
 
     :param lengths: each document's number of vectors, without padding.
     :param digests: a hash of each document's vectors.
-    :param sample: the non-empty documents with the lowest digests, in that order, without padding
-        or columns. That is as good as random, and blind to the order of the collection.
+    :param is_done: whether it is shrunk already, and is to stay as it is.
+    :param marks: of each document, if any could be.
+    :param sample: the non-empty other documents with the lowest digests, in that order, without
+        padding or columns. That is as good as random, and blind to the order of the collection.
     :param sampled: their numbers.
     :param side_data: the names of arrays that were taken to be for each token, and of the rest.
+    :param layout: the columns that describe lengths or offsets, and which of those.
     :param stamp: of the source, before it was read.
     """
 
     lengths: np.ndarray
     digests: np.ndarray
+    is_done: np.ndarray
+    marks: np.ndarray
     sample: Collection
     sampled: np.ndarray
     shards: list[np.ndarray]
     is_unit: bool
     frequencies: np.ndarray
     side_data: tuple[list[str], list[str]]
+    layout: dict[str, str]
     stamp: object
 
     def row_bytes(self, form: Form) -> int:
@@ -62,21 +72,27 @@ class Survey:
         return form.row_bytes(self.sample.width, self.sample.vectors.dtype)
 
 
-def survey(source: Source, engine: Engine, needs: tuple[str, ...] = ()) -> Survey:
-    """:param needs: token data that every document must have."""
+def survey(
+    source: Source, engine: Engine, needs: tuple[str, ...] = (), sparing: Recogniser | None = None
+) -> Survey:
+    """:param needs: token data that every document must have.
+    :param sparing: finds the documents that are done.
+    """
     store = source if isinstance(source, Store) else None
     shards, stamp = (store.shards(), store.stamp()) if store else (None, None)
-    work = partial(_outline, source.name, needs)
-    step = Step("survey", source, shards, work, key=[identity(source), needs])
+    work = partial(_outline, source.name, needs, sparing)
+    step = Step("survey", source, shards, work, key=[identity(source), needs, sparing])
     parts, frequencies = [], np.empty((2, 0), np.int64)
     for part in engine.results(step, "Checking"):
         frequencies = merged_frequencies(frequencies, part.pop("frequencies").T)
         parts.append(part)
     require_distinct(np.concatenate([part.pop("ids") for part in parts]), source.name)
-    lengths, digests, is_unit = (np.concatenate([p[name] for p in parts]) for name in parts[0])
+    found = {name: np.concatenate([part.pop(name) for part in parts]) for name in [*parts[0]]}
+    lengths, digests = found["lengths"], found["digests"]
+    is_done = sparing.verdicts(found["signs"]) if sparing else np.zeros(len(lengths), bool)
 
     head = next(source.batches())[:0]
-    sampled = _lowest(digests, lengths, head.width)
+    sampled = _lowest(digests, lengths * ~is_done, head.width)
     numbers = np.sort(sampled)
     # Each part is copied at once, since a view would hold on to the whole block that it is from.
     drawn = selected(source, numbers) if len(numbers) else ()
@@ -87,19 +103,23 @@ def survey(source: Source, engine: Engine, needs: tuple[str, ...] = ()) -> Surve
     sample = sample.take(np.searchsorted(numbers, sampled))
     if shards is None:
         shards = shards_of(np.arange(len(lengths)), lengths * head.width)
-    own = (*TOKEN_DATA, *(store.own_data if store else ()))
+    layout = layout_columns(head.columns, found["checksums"], found["rows"])
+    own = (*TOKEN_DATA, *layout, *(store.own_data if store else ()))
     filtered, copied = (
         [n for n in names if n not in own] for names in (head.token_data, head.columns)
     )
     return Survey(
         lengths,
         digests,
+        is_done,
+        found["marks"],
         sample,
         sampled,
         shards,
-        bool(is_unit.all()),
+        are_nearly_unit(int(found["strays"].sum()), int(lengths.sum())),
         frequencies,
         (filtered, copied),
+        layout,
         stamp,
     )
 
@@ -116,7 +136,13 @@ def digests_of(documents: Ragged) -> np.ndarray:
     return np.array([xxh3_64_intdigest(document.ravel().data) for document in documents], np.uint64)
 
 
-def _outline(name: str, needs: tuple[str, ...], batch: Collection, numbers: np.ndarray) -> Arrays:
+def _outline(
+    name: str,
+    needs: tuple[str, ...],
+    sparing: Recogniser | None,
+    batch: Collection,
+    numbers: np.ndarray,
+) -> Arrays:
     require_finite(batch, name)
     tokens = batch.without_padding()
     if tokens.lengths.max(initial=0) > MAX_LENGTH:
@@ -132,11 +158,15 @@ def _outline(name: str, needs: tuple[str, ...], batch: Collection, numbers: np.n
             )
     vectors = widened(tokens.vectors)
     with np.errstate(over="ignore"):
-        is_unit = are_unit(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)))
+        norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
     return {
         "lengths": tokens.lengths,
         "digests": digests_of(Ragged(vectors, tokens.lengths)),
-        "is_unit": np.array([is_unit]),
+        "rows": batch.lengths,
+        "checksums": checksums(batch, numbers),
+        "strays": np.array([strays(norms)]),
+        "signs": sparing.signs(tokens) if sparing else np.empty(0, np.int8),
+        "marks": marks_of(tokens) if sparing and len(sparing.marks) else no_marks(),
         "ids": tokens.ids,
         "frequencies": frequencies_in(tokens).T if "token_ids" in needs else np.empty((0, 2), int),
     }

@@ -15,9 +15,10 @@ import numpy as np
 from voroprune.collection import Collection, Source, token_rows
 from voroprune.errors import InputError
 from voroprune.ragged import spans
+from voroprune.recognition.marks import marks_of
 from voroprune.sizes import total_bytes
 from voroprune.stores.privacy import Privacy
-from voroprune.stores.record import Ledger, Record, marks_of
+from voroprune.stores.record import Ledger, Record
 
 SHARD_VALUES = 1 << 23
 """Numbers in a shard, the unit of checkpoints and of work on a cluster."""
@@ -171,6 +172,9 @@ class Target(ABC):
     most_marks = sys.maxsize
     """How many documents its record has room to list."""
 
+    record_growth = 1.0
+    """How many times its size the record takes here."""
+
     privacy = Privacy()
     source: Store | None = None
     _recording: Callable[[], Record] | None = None
@@ -193,9 +197,18 @@ class Target(ABC):
     ) -> None:
         """`write` with a record, which `amend` completes once the batches have passed."""
         ledger = Ledger()
+
+        def noted() -> Iterator[Collection]:
+            yield from ledger.noting(batches)
+            if overwrite and not ledger.record().documents:
+                raise InputError(
+                    f"{self.name}: there are no documents to replace it with; check the source, "
+                    "and remember that a generator can be read only once"
+                )
+
         self._recording = lambda: amend(ledger.record())
         try:
-            self.write(ledger.noting(batches), overwrite, most_bytes)
+            self.write(noted(), overwrite, most_bytes)
         finally:
             self._recording = None
 

@@ -25,7 +25,8 @@ class FileTarget(LocalTarget):
             raise InputError(f"{path}: one .npy file is not enough; name a folder or a .npz file")
         self.copies = 2 if self._suffix == ".npz" else 1
         if self._suffix == ".parquet":
-            self.most_marks = 1 << 20  # every reader of the file loads its footer
+            # Every reader of the file loads its footer, where the record is base64.
+            self.most_marks, self.record_growth = 1 << 20, 4 / 3
         self._is_parquet = self._suffix == ".parquet" or (
             self._suffix != ".npz" and folder_format == "parquet"
         )

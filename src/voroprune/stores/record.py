@@ -1,21 +1,17 @@
 """What a target carries besides its documents: a mark of each, and the profile that shrank them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from voroprune.collection import Collection
-from voroprune.ragged import Ragged
+from voroprune.recognition import Recogniser
+from voroprune.recognition.look import Look, Sign
+from voroprune.recognition.marks import loaded_marks, marks_of, no_marks, stored_marks
 from voroprune.stores.versioned import open_versioned, packed
 
 FORMAT = 1
-MARK_BYTES = 6
-
-
-def _no_marks() -> np.ndarray:
-    return np.empty(0, np.uint64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,19 +21,32 @@ class Record:
     :param shrunk: the marks of the documents that are shrunk.
     :param full: those of the others, and those that added documents had before they were shrunk.
     :param is_complete: false if the store had no room for every mark.
-    :param profile: the content of a profile's file, if one profile describes the shrunk documents.
+    :param profile: the content of a portable profile's file, if the documents went through one.
     """
 
     documents: int = 0
     arrays: tuple[str, ...] = ()
-    shrunk: np.ndarray = field(default_factory=_no_marks)
-    full: np.ndarray = field(default_factory=_no_marks)
+    shrunk: np.ndarray = field(default_factory=no_marks)
+    full: np.ndarray = field(default_factory=no_marks)
     is_complete: bool = True
     profile: bytes = b""
+    look: Look | None = None
 
     @property
     def marks(self) -> np.ndarray:
         return np.concatenate([self.shrunk, self.full])
+
+    @property
+    def recogniser(self) -> Recogniser:
+        return Recogniser(np.sort(self.shrunk), self.look)
+
+    def with_shrunk(self, is_shrunk: np.ndarray, looks: np.ndarray | None) -> "Record":
+        """A ledger's record, with the marks of these documents moved to `shrunk`.
+
+        :param looks: the `Sign` of each one's look. The marks of the plainest are the least needed.
+        """
+        order = np.arange(len(is_shrunk)) if looks is None else np.argsort(looks, kind="stable")
+        return replace(self, shrunk=self.full[order[is_shrunk[order]]], full=self.full[~is_shrunk])
 
     def to_bytes(self, most_marks: int) -> bytes:
         """The last marks are the first to go."""
@@ -45,19 +54,21 @@ class Record:
         full = self.full[: most_marks - len(shrunk)]
         is_complete = self.is_complete and len(self.shrunk) + len(self.full) <= most_marks
         header = {"documents": self.documents, "arrays": self.arrays, "is_complete": is_complete}
-        arrays = {"shrunk": _narrowed(shrunk), "full": _narrowed(full)}
-        return packed("record", FORMAT, header, arrays | {"profile": _as_array(self.profile)})
+        arrays = {"full": stored_marks(full), "profile": np.frombuffer(self.profile, np.uint8)}
+        return packed("record", FORMAT, header, Recogniser(shrunk, self.look).arrays() | arrays)
 
     @staticmethod
     def from_bytes(content: bytes, owner: str) -> "Record":
         with open_versioned(f"{owner} (its record)", "record", FORMAT, content) as (header, arrays):
+            known = Recogniser.popped(arrays)
             return Record(
                 int(header["documents"]),
                 tuple(map(str, header["arrays"])),
-                _widened(arrays["shrunk"]),
-                _widened(arrays["full"]),
+                known.marks,
+                loaded_marks(arrays["full"]),
                 bool(header["is_complete"]),
                 arrays["profile"].tobytes(),
+                known.look,
             )
 
 
@@ -65,7 +76,7 @@ class Ledger:
     """Notes the documents that pass on their way to a target."""
 
     def __init__(self) -> None:
-        self._marks, self._arrays = [_no_marks()], dict[str, None]()
+        self._marks, self._arrays = [no_marks()], dict[str, None]()
 
     def noting(self, batches: Iterable[Collection]) -> Iterator[Collection]:
         for batch in batches:
@@ -79,26 +90,29 @@ class Ledger:
         return Record(len(marks), tuple(self._arrays), full=marks)
 
 
-def marks_of(batch: Collection) -> np.ndarray:
-    """A short hash of each document's signs, which neither normalising nor rounding changes."""
-    tokens = batch.without_padding()
-    signs = np.packbits(np.signbit(tokens.vectors), axis=1)
-    if (is_positive := ~signs.any(axis=1)).any():  # as with some image features
-        peaks = tokens.vectors[is_positive].astype(np.float16).argmax(axis=1)
-        signs[is_positive, 0] = peaks & 0xFF
-    hashes = [xxh3_64_intdigest(rows.tobytes()) for rows in Ragged(signs, tokens.lengths)]
-    return np.array(hashes, np.uint64) >> np.uint64(64 - 8 * MARK_BYTES)
+class Heir:
+    """Hands a source's record on to a copy of its documents, which may be stored in another way."""
+
+    def __init__(self, earlier: Record | None) -> None:
+        self._earlier = earlier or Record()
+        self._recogniser = self._earlier.recogniser
+        self._signs, self._looks = [np.empty(0, np.int8)], [np.empty(0, np.int8)]
+
+    def noting(self, batch: Collection) -> Collection:
+        """For each batch, as the source has it."""
+        self._signs.append(self._recogniser.signs(batch) if self._recogniser else _none(batch))
+        self._looks.append(looks_of(batch, self._earlier.look))
+        return batch
+
+    def amended(self, record: Record) -> Record:
+        is_shrunk = self._recogniser.verdicts(np.concatenate(self._signs))
+        record = record.with_shrunk(is_shrunk, np.concatenate(self._looks))
+        return replace(record, profile=self._earlier.profile, look=self._earlier.look)
 
 
-def _narrowed(marks: np.ndarray) -> np.ndarray:
-    return np.sort(marks).astype("<u8").view(np.uint8).reshape(-1, 8)[:, :MARK_BYTES]
+def looks_of(batch: Collection, look: Look | None) -> np.ndarray:
+    return Recogniser(look=look).signs(batch) if look else _none(batch)
 
 
-def _widened(rows: np.ndarray) -> np.ndarray:
-    marks = np.zeros((len(rows), 8), np.uint8)
-    marks[:, :MARK_BYTES] = rows
-    return marks.view("<u8").ravel().astype(np.uint64)
-
-
-def _as_array(content: bytes) -> np.ndarray:
-    return np.frombuffer(content, np.uint8)
+def _none(batch: Collection) -> np.ndarray:
+    return np.full(len(batch), Sign.NO, np.int8)

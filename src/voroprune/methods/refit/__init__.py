@@ -1,6 +1,7 @@
 """Refit: take Ward's cells, then move each cell's vector to where it best restores MaxSim."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -26,12 +27,14 @@ from voroprune.methods.merging import merged
 from voroprune.methods.refit.check import Check, HeldOut, Verdict, halves
 from voroprune.methods.refit.fit import fit, level
 from voroprune.methods.refit.geometry import Geometry
+from voroprune.methods.refit.later import referees, stretch_for
 from voroprune.methods.refit.migration import SPREAD, earlier_plan
 from voroprune.methods.refit.norms import AUTO, Norms
 from voroprune.methods.refit.pool import pool_size
-from voroprune.methods.refit.probes import Drawn, Probes
+from voroprune.methods.refit.probes import TOKEN_CLOUD, Drawn, Probes
 from voroprune.methods.ward import ward_plan
 from voroprune.parallel import Workers
+from voroprune.ragged import Ragged
 
 
 class Effort(NamedTuple):
@@ -41,6 +44,9 @@ class Effort(NamedTuple):
     variants: float
     near: float
     rounds: int
+
+    def without_pool(self) -> "Effort":
+        return Effort(2 * self.common, self.variants + self.near, 0, self.rounds)
 
 
 _EFFORTS = {"fast": Effort(0.5, 2, 0, 1), "normal": Effort(1, 1, 3, 2), "high": Effort(4, 2, 8, 4)}
@@ -63,11 +69,18 @@ Setting = tuple[float, float]
 
 
 class _Fit(NamedTuple):
-    """A document's cells, with vectors of any length."""
+    """A document's cells, with vectors of any length.
+
+    :param mean: that of the corpus, at the document's scale.
+    """
 
     centres: np.ndarray
     vectors: np.ndarray
     cells: np.ndarray
+    mean: np.ndarray | float = 0.0
+
+    def stretched(self, share: float) -> "_Fit":
+        return self._replace(vectors=self.vectors + share * (self.vectors - self.mean))
 
 
 class Refit(Method):
@@ -79,6 +92,8 @@ class Refit(Method):
     ) -> None:
         super().__init__(settings, learned, corpus)
         self._effort = _EFFORTS[settings.effort or "normal"]
+        if TOKEN_CLOUD in learned:
+            self._effort = self._effort.without_pool()
         self._norms = Norms(str(learned["norms"]), learned["axis"])
         self._probes = Probes.from_arrays(learned) if "origin" in learned else None
 
@@ -90,11 +105,7 @@ class Refit(Method):
                 "choose the method 'voronoi'"
             )
         rng, width = np.random.default_rng(settings.seed), max(1, corpus.width)
-        none = np.empty((0, width), np.float32)
-
-        def drawn(vectors: np.ndarray) -> np.ndarray:
-            return directions(widened(vectors[rng.permutation(len(vectors))[: pool_size(width)]]))
-
+        none, drawn = np.empty((0, width), np.float32), partial(_some_of, rng)
         logs = [drawn(log) for log in (settings.probes, corpus.queries) if log is not None]
         log = drawn(np.concatenate([none, *logs]))
         tokens = drawn(corpus.sample.values) if len(corpus.sample) else np.ones((1, width), "f4")
@@ -120,8 +131,68 @@ class Refit(Method):
             and is_array(spread, (), np.float64)
             and learned["radius"].shape == ()
             and bool(min(learned["trust"], spread) >= 0 and learned["radius"] > 0)
-            and (learned.keys() <= _OWN_ARRAYS or Probes.from_arrays(learned).is_sound(width))
+            and is_array(learned.get("stretch", np.zeros(())), (), np.float64)
+            and (learned.keys() <= _OWN_ARRAYS or Probes.are_sound(learned, width))
         )
+
+    @classmethod
+    def holds_vectors(cls, settings: Settings, learned: Mapping[str, np.ndarray]) -> bool:
+        return "tokens" in learned or settings.probes is not None
+
+    def portable(
+        self, examples: Sequence[Example], pool: Workers
+    ) -> tuple[Settings, dict[str, np.ndarray]]:
+        settings, trust = replace(self.settings, probes=None), float(self.learned["trust"])
+        learned = {name: array for name, array in self.learned.items() if name in _OWN_ARRAYS}
+        if not self._probes or not trust:
+            return settings, learned
+        learned |= self._probes.portable_arrays()
+        if not (examples := [each for each in examples if each.kept < len(each.document)]):
+            return settings, learned
+        later = Refit(settings, learned, Corpus(Ragged.of([], np.float32), 0, False))
+        radius = float(self.learned["radius"])
+
+        def tried(example: Example) -> tuple[np.ndarray, _Fit, _Fit]:
+            document, _, count = example
+            asked = referees(*self._drawn(document, count, 2), directions(document))
+            return asked, self._fit(example), later._fit(example)
+
+        asked, own, fits = zip(*pool.map(tried, examples), strict=True)
+
+        def score(fits: Sequence[_Fit], stretch: float) -> float:
+            total = 0.0
+            for probes, fitted, example in zip(asked, fits, examples, strict=True):
+                vectors = self._norms.fitted(fitted.stretched(stretch).vectors, radius)
+                total += (probes @ self._protected(vectors, example, radius).T).max(axis=1).mean()
+            return total
+
+        stretch = stretch_for(score(own, 0), partial(score, fits))
+        return settings, learned | {"stretch": np.array(stretch)}
+
+    @classmethod
+    def restored(
+        cls, settings: Settings, learned: dict[str, np.ndarray], corpus: Corpus, pool: Workers
+    ) -> dict[str, np.ndarray]:
+        """Tokens bring back the first run's scale of scores, unless that had queries too."""
+        is_alone = len(corpus.sample) < _FEWEST_DOCUMENTS
+        if learned.get("log_count", 1) or SPREAD in learned or is_alone:
+            return learned
+        rng, geometry = np.random.default_rng(settings.seed), Probes.from_arrays(learned).geometry
+        tokens = _some_of(rng, corpus.sample.values)
+        has_pool = _EFFORTS[settings.effort or "normal"].near > 0
+        own = {name: learned[name] for name in _OWN_ARRAYS & learned.keys()}
+        return own | Probes.of(geometry, tokens, tokens[:0], has_pool, rng, pool).arrays()
+
+    @property
+    def norms(self) -> str:
+        radius = float(self.learned["radius"])
+        return (
+            "free" if radius == np.inf else "folded" if self._norms.divides_all(radius) else "unit"
+        )
+
+    @property
+    def folding_axis(self) -> np.ndarray | None:
+        return self._norms.axis if self.norms == "folded" else None
 
     def rank(self, document: np.ndarray, *token_data: np.ndarray) -> Plan:
         if SPREAD in self.learned:
@@ -164,8 +235,9 @@ class Refit(Method):
         return {"trust": trust, "radius": radius}
 
     def reduce(self, document: np.ndarray, plan: Plan, count: int) -> Reduction:
-        example, trust = Example(document, plan, count), float(self.learned["trust"])
-        fitted = self._fitted(example, trust, lambda: self._drawn(document, count))
+        fitted = self._fit(example := Example(document, plan, count))
+        if "stretch" in self.learned:
+            fitted = fitted.stretched(float(self.learned["stretch"]))
         return self._finished(float(self.learned["radius"]), fitted, example)
 
     def carried(self, rows: np.ndarray) -> np.ndarray:
@@ -178,9 +250,13 @@ class Refit(Method):
         if self._norms.divides_all(radius):
             notes.append(
                 f"Scores are divided by {radius:.3g}, which adds to Mean Error but changes no "
-                "ranking. Add documents only through this run's profile (--save-profile)."
+                "ranking. Later documents must be shrunk alike."
             )
         return notes
+
+    def _fit(self, example: Example) -> _Fit:
+        draw = partial(self._drawn, example.document, example.kept)
+        return self._fitted(example, float(self.learned["trust"]), draw)
 
     def _drawn(self, document: np.ndarray, count: int, times: int = 1) -> tuple[Probes, Drawn]:
         tokens = directions(document)
@@ -208,13 +284,22 @@ class Refit(Method):
         vectors = fit(start, protect, asked, groups, targets, self._effort.rounds, pull)
         upward = probes.origin * len(probes.origin)  # which raises every score by about 1
         level(vectors, protect, asked[:common], groups, targets, upward)
-        return _Fit(centres, geometry.whitened(vectors) * np.float64(scale), cells)
+        factor = np.float64(scale)
+        return _Fit(centres, geometry.whitened(vectors) * factor, cells, geometry.mean * factor)
 
     def _finished(self, radius: float, fitted: _Fit, example: Example) -> Reduction:
-        vectors = self._norms.fitted(fitted.vectors, radius)
+        vectors = self._protected(self._norms.fitted(fitted.vectors, radius), example, radius)
+        return Reduction(fitted.centres, vectors, fitted.cells)
+
+    def _protected(self, vectors: np.ndarray, example: Example, radius: float) -> np.ndarray:
         if protect := min(self.settings.protect, example.kept):
             vectors[:protect] = self._norms.carried(example.document[:protect], radius)
-        return Reduction(fitted.centres, vectors, fitted.cells)
+        return vectors
+
+
+def _some_of(rng: np.random.Generator, vectors: np.ndarray) -> np.ndarray:
+    chosen = rng.permutation(len(vectors))[: pool_size(vectors.shape[1])]
+    return directions(widened(vectors[chosen]))
 
 
 def _chosen(

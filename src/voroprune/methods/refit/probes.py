@@ -16,11 +16,14 @@ from typing import NamedTuple
 import numpy as np
 
 from voroprune.kernels import kernel
+from voroprune.kernels.rows import directions
 from voroprune.methods.base import is_array
+from voroprune.methods.cloud import cloud_of, drawn_from, is_cloud
 from voroprune.methods.refit.geometry import Geometry
 from voroprune.methods.refit.pool import Pool, build_pool
 from voroprune.parallel import Workers
 
+TOKEN_CLOUD = "token_cloud"
 _MOST_COMMON, _FEWEST_COMMON = 512, 64
 _MOST_LOG = 4096
 
@@ -78,16 +81,45 @@ class Probes(NamedTuple):
 
     @staticmethod
     def from_arrays(arrays: Mapping[str, np.ndarray]) -> "Probes":
+        geometry = Geometry(*(arrays[name] for name in Geometry._fields))
+        if TOKEN_CLOUD in arrays:
+            tokens = drawn_from(arrays[TOKEN_CLOUD], _MOST_COMMON, 0)
+            log = drawn_from(arrays["log_cloud"], min(int(arrays["log_count"]), _MOST_LOG), 1)
+            # Unit vectors in a cone hardly differ along its axis, which a cloud cannot know.
+            axis = directions(geometry.whitened(geometry.mean[None]))
+            tokens, log = (
+                rows - geometry.shared * (rows @ axis.T) * axis for rows in (tokens, log)
+            )
+            return Probes(geometry, arrays["origin"], tokens, log, None)
         has_pool = not arrays.keys().isdisjoint(Pool._fields)
         pool = Pool(*(arrays[name] for name in Pool._fields)) if has_pool else None
-        geometry = Geometry(*(arrays[name] for name in Geometry._fields))
         return Probes(geometry, arrays["origin"], arrays["tokens"], arrays["log"], pool)
 
     def arrays(self) -> dict[str, np.ndarray]:
         own = {"origin": self.origin, "tokens": self.tokens, "log": self.log}
         return self.geometry._asdict() | own | (self.pool._asdict() if self.pool else {})
 
-    def is_sound(self, width: int) -> bool:
+    def portable_arrays(self) -> dict[str, np.ndarray]:
+        """With clouds in place of all vectors, and no pool."""
+        return self.geometry._asdict() | {
+            "origin": self.origin,
+            TOKEN_CLOUD: cloud_of(self.tokens, 0),
+            "log_cloud": cloud_of(self.log),
+            "log_count": np.array(len(self.log)),
+        }
+
+    @staticmethod
+    def are_sound(arrays: Mapping[str, np.ndarray], width: int) -> bool:
+        if TOKEN_CLOUD in arrays and not (
+            is_cloud(arrays[TOKEN_CLOUD], width)
+            and is_cloud(arrays["log_cloud"], width)
+            and is_array(arrays["log_count"], (), np.int64)
+            and arrays["log_count"] >= 0
+        ):
+            return False
+        return Probes.from_arrays(arrays)._is_sound(width)
+
+    def _is_sound(self, width: int) -> bool:
         return (
             self.geometry.is_sound(width)
             and is_array(self.origin, (width,), np.float32)

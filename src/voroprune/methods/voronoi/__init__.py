@@ -1,17 +1,19 @@
 """The paper's method: keep the tokens whose Voronoi cells would lose the most score."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
 from voroprune.kernels.rows import directions, widened
-from voroprune.methods.base import Corpus, Method, Plan, Settings, is_array
+from voroprune.methods.base import Corpus, Example, Method, Plan, Settings, is_array
+from voroprune.methods.cloud import cloud_of, drawn_from, is_cloud
 from voroprune.methods.voronoi.greedy import removal_order
 from voroprune.methods.voronoi.probes import Probes
 from voroprune.parallel import Workers
 
-_CORPUS_PROBES = 4096
+_CORPUS_PROBES = _STAND_INS = 4096
 
 
 def default_probe_count(length: int) -> int:
@@ -21,17 +23,37 @@ def default_probe_count(length: int) -> int:
 
 class Voronoi(Method):
     options: ClassVar[tuple[str, ...]] = ("probes", "relu", "step_size")
+    ranks_by_probes = True
 
     def __init__(
         self, settings: Settings, learned: Mapping[str, np.ndarray], corpus: Corpus
     ) -> None:
         super().__init__(settings, learned, corpus)
         given = self._chosen_probes()
+        if "cloud" in learned:
+            given = drawn_from(learned["cloud"], _STAND_INS, settings.seed)
+        self._is_default = given is None
         if isinstance(given, np.ndarray):
             self._probes = Probes.given(given)
         else:
             count = given or default_probe_count(corpus.longest)
             self._probes = Probes.seeded(count, corpus.width, settings.seed)
+
+    @classmethod
+    def is_sound(cls, settings: Settings, learned: Mapping[str, np.ndarray], width: int) -> bool:
+        cloud = learned.get("cloud")
+        return cloud is None or (is_cloud(cloud, width) and bool(cloud.any()))
+
+    @classmethod
+    def holds_vectors(cls, settings: Settings, learned: Mapping[str, np.ndarray]) -> bool:
+        return isinstance(settings.probes, np.ndarray) or "drawn" in learned
+
+    def portable(
+        self, examples: Sequence[Example], pool: Workers
+    ) -> tuple[Settings, dict[str, np.ndarray]]:
+        # The cut is set anew for the stand-ins, so their scale is free to suit float32.
+        probes = self._probes.matrix() / np.float32(self._probes.scale)
+        return replace(self.settings, probes=None), {"cloud": cloud_of(probes)}
 
     def rank(self, document: np.ndarray, *token_data: np.ndarray) -> Plan:
         settings = self.settings
@@ -50,8 +72,7 @@ class Voronoi(Method):
         return self.settings.probes
 
     def _probe_count(self, length: int) -> int:
-        is_default = self._chosen_probes() is None
-        return default_probe_count(length) if is_default else self._probes.count
+        return default_probe_count(length) if self._is_default else self._probes.count
 
     def _step_size(self, length: int) -> int:
         return self.settings.step_size
@@ -73,9 +94,9 @@ class CorpusProbed(Voronoi):
     @classmethod
     def is_sound(cls, settings: Settings, learned: Mapping[str, np.ndarray], width: int) -> bool:
         drawn = learned.get("drawn")
-        return drawn is None or (
-            is_array(drawn, (len(drawn), width), np.float32) and bool(drawn.any())
-        )
+        if drawn is None:
+            return super().is_sound(settings, learned, width)
+        return is_array(drawn, (len(drawn), width), np.float32) and bool(drawn.any())
 
     def _chosen_probes(self) -> np.ndarray | None:
         return self.learned.get("drawn")

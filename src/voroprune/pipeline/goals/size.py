@@ -14,8 +14,11 @@ _STEPS = 4
 _MARGIN = 0.005
 
 
-def within_size(size: float, trials: Trials, target: Target) -> Choice:
-    """The result is an estimate, which the writer checks."""
+def within_size(size: float, reserve: float, trials: Trials, target: Target) -> Choice:
+    """The result is an estimate, which the writer checks.
+
+    :param reserve: what the target's record will take.
+    """
     run = trials.run
     numbers = np.sort(run.survey.sampled)
     if not len(numbers):
@@ -36,7 +39,7 @@ def within_size(size: float, trials: Trials, target: Target) -> Choice:
     empty = measured(batch[:0] for batch in run.reduced(choice.reducer, numbers[:1]))
     least_bytes, least_vectors = sampled(choice)
     least = empty + (least_bytes - empty) * np.count_nonzero(run.survey.lengths) / len(numbers)
-    if least > size:
+    if (least := least + reserve) > size:
         raise InputError(
             f"{target.name}: it takes {readable_size(least)} with the fewest vectors allowed; "
             "give a larger size"

@@ -14,6 +14,7 @@ from qdrant_client import models
 from voroprune.collection import Collection
 from voroprune.errors import InputError
 from voroprune.paths import is_url
+from voroprune.recognition.marks import marks_of
 from voroprune.spill import scratch
 from voroprune.stores.address import Address
 from voroprune.stores.base import Store
@@ -22,7 +23,7 @@ from voroprune.stores.qdrant.connection import Server
 from voroprune.stores.qdrant.reading import QdrantStore, point_id
 from voroprune.stores.qdrant.settings import Turbo, note_in, strict_mode
 from voroprune.stores.qdrant.target import MOST_POINTS, QdrantTarget
-from voroprune.stores.record import Record, marks_of
+from voroprune.stores.record import Record
 
 SPARE = "-voroprune-spare"
 """Ends the name of the copy that exists while a collection is replaced."""

@@ -31,7 +31,7 @@ class QdrantTarget(Target):
     """With no model to follow, the collection scores by dot product, like MaxSim."""
 
     # Every request for the collection's settings brings the record, which so stays within 1 MB.
-    most_marks = 80_000
+    most_marks, record_growth = 80_000, 4 / 3
 
     _collection: str
 

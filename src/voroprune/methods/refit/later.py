@@ -1,0 +1,34 @@
+"""Keeps later documents level with a run's own.
+
+A portable profile fits on random stand-ins for corpus tokens. That leaves the best scores a few
+percent lower, which costs a document a third of its places in a top ten. A stretch makes up for it.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from voroprune.methods.refit.probes import Drawn, Probes
+
+_FIRST_TRY, _LEAST, _MOST = 0.05, -0.1, 0.2
+
+
+def referees(probes: Probes, drawn: Drawn, tokens: np.ndarray) -> np.ndarray:
+    """Probes that resemble a document, and favour neither of its two fits.
+
+    The run's fit does best on its neighbours, and the later one on its own tokens. So these are as
+    many of each, and all are mixed with other tokens, as the words of a query are.
+    """
+    near = drawn.probes[drawn.common :] - probes.origin
+    own = np.resize(probes.geometry.whitened(tokens - probes.geometry.mean), near.shape)
+    offsets = np.vstack([near, own])
+    others = np.resize(probes.tokens[::-1], offsets.shape)
+    return probes.geometry.coloured(probes.origin + np.sqrt(np.float32(0.5)) * (offsets + others))
+
+
+def stretch_for(wanted: float, score: Callable[[float], float]) -> float:
+    """The stretch that gives this score; or none, if none comes nearer to it."""
+    start = score(0.0)
+    slope = (score(_FIRST_TRY) - start) / _FIRST_TRY
+    stretch = float(np.clip((wanted - start) / slope, _LEAST, _MOST)) if slope > 0 else 0.0
+    return stretch if abs(score(stretch) - wanted) < abs(start - wanted) else 0.0

@@ -1,0 +1,64 @@
+"""Columns that only repeat how long documents are, or where they lie. Shrinking rewrites them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from voroprune.collection import Collection
+
+
+def checksums(batch: Collection, numbers: np.ndarray) -> np.ndarray:
+    """One for each column, as a row. Those of a collection's batches add up to that of all."""
+    columns = map(_integers, batch.columns.values())
+    return np.array([[0 if c is None else _checksum(c, numbers) for c in columns]], np.uint64)
+
+
+def layout_columns(names: Iterable[str], sums: np.ndarray, lengths: np.ndarray) -> dict[str, str]:
+    """What each such column holds: the documents' `lengths`, `starts` or `ends`."""
+    if len(lengths) < 2 or lengths.max() < 2:  # then a match says nothing
+        return {}
+    numbers = np.arange(len(lengths))
+    kinds = {_checksum(values, numbers): kind for kind, values in _layout(lengths, 0).items()}
+    pairs = zip(names, sums.sum(axis=0).tolist(), strict=True)
+    # A column that is named for the original is meant to outlast shrinking.
+    return {
+        n: kinds[sum_] for n, sum_ in pairs if sum_ and sum_ in kinds and "orig" not in n.lower()
+    }
+
+
+def rewritten(shards: Iterable[Collection], kinds: Mapping[str, str]) -> Iterator[Collection]:
+    rows = 0
+    for shard in shards:
+        layout, columns = _layout(shard.lengths, rows), dict(shard.columns)
+        for name in kinds.keys() & columns.keys():
+            columns[name] = _like(columns[name], layout[kinds[name]])
+        rows += len(shard.vectors)
+        yield shard.replaced(columns=columns) if kinds else shard
+
+
+def _layout(lengths: np.ndarray, first_row: int) -> dict[str, np.ndarray]:
+    ends = first_row + np.cumsum(lengths)
+    return {"lengths": lengths, "starts": ends - lengths, "ends": ends}
+
+
+def _checksum(values: np.ndarray, numbers: np.ndarray) -> int:
+    mixed = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    return int((values.astype(np.uint64) * (mixed ^ mixed >> np.uint64(29))).sum())
+
+
+def _integers(column: Any) -> np.ndarray | None:
+    if not isinstance(column, np.ndarray):
+        import pyarrow as pa
+
+        is_whole = pa.types.is_integer(column.type) and not column.null_count
+        return column.to_numpy() if is_whole else None
+    return column if column.ndim == 1 and column.dtype.kind in "iu" else None
+
+
+def _like(column: Any, values: np.ndarray) -> Any:
+    if isinstance(column, np.ndarray):
+        return values.astype(column.dtype)
+    import pyarrow as pa
+
+    return pa.array(values, column.type)

@@ -1,0 +1,54 @@
+"""Prepares for later documents: a profile that holds no vectors, and the look of shrunk ones."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from voroprune.budget import Removals
+from voroprune.kernels.rows import widened
+from voroprune.methods import method_named
+from voroprune.methods.base import Corpus, Example, Method
+from voroprune.parallel import workers
+from voroprune.pipeline.profile import Profile, Sequel
+from voroprune.ragged import Ragged, spans
+from voroprune.recognition import Recogniser
+from voroprune.recognition.look import Look
+
+_LOOK_ROWS = 1 << 16
+_CUT_ROWS = 1 << 15
+
+
+def sequel_of(
+    profile: Profile,
+    method: Method,
+    examples: list[Example],
+    full: Ragged,
+    shrunk: Ragged,
+    marks: np.ndarray,
+    threads: int,
+) -> Sequel:
+    """:param full: the run's sample, and `shrunk` what it made of that."""
+    recogniser = Recogniser(np.sort(marks), look_of(method, full, shrunk))
+    if not method.holds_vectors(profile.settings, profile.learned):
+        return Sequel(None, recogniser)
+    with workers(threads) as pool:
+        settings, learned = method.portable(examples, pool)
+        portable = replace(profile, settings=settings, learned=learned, sequel=None)
+        if method.ranks_by_probes and len(full) and np.isfinite(profile.cut.cost):
+            # Other probes give other costs, so the cut moves to where it keeps as much.
+            first = next(spans(full.lengths, _CUT_ROWS))
+            documents = Ragged(widened(full[first].values), full.lengths[first])
+            corpus = Corpus(documents, int(documents.lengths.max()), False)
+            plain = method_named(str(settings.method))(settings, learned, corpus)
+            costs = [plan.costs for plan in pool.map(plain.rank, documents)]
+            numbers = np.arange(len(costs), dtype=np.uint64)
+            removals = Removals(
+                Ragged.of(costs, costs[0].dtype), numbers, profile.budget, settings.protect
+            )
+            portable = replace(portable, cut=removals.cut_for(int(shrunk.lengths[first].sum())))
+    return Sequel(portable, recogniser)
+
+
+def look_of(method: Method, full: Ragged, shrunk: Ragged) -> Look | None:
+    first = next(spans(full.lengths, _LOOK_ROWS))
+    return Look.learned(full[first], shrunk[first], method.folding_axis)

@@ -1,0 +1,86 @@
+"""Tells shrunk documents from full ones, so that none is shrunk twice."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from voroprune.collection import POSITIONS, Collection
+from voroprune.recognition.look import Look, Sign
+from voroprune.recognition.marks import loaded_marks, marks_of, no_marks, stored_marks
+
+_EVIDENCE, _EVIDENCE_ALONE = 3, 20  # as the logarithm of a likelihood ratio
+_NEARLY_ALL = 0.85
+
+
+@dataclass(frozen=True, eq=False)
+class Recogniser:
+    """:param marks: of the documents that voroprune knows to be shrunk, in rising order.
+    :param trusts_positions: `has_gaps` counts as such a mark.
+    """
+
+    marks: np.ndarray = field(default_factory=no_marks)
+    look: Look | None = None
+    trusts_positions: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(len(self.marks) or self.look or self.trusts_positions)
+
+    def __or__(self, other: "Recogniser") -> "Recogniser":
+        marks = np.union1d(self.marks, other.marks) if len(other.marks) else self.marks
+        return replace(self, marks=marks, look=self.look or other.look)
+
+    def signs(self, batch: Collection) -> np.ndarray:
+        """A `Sign` for each document, for `verdicts` to weigh."""
+        tokens, signs = batch.without_padding(), np.full(len(batch), Sign.NO, np.int8)
+        if self.trusts_positions:
+            signs[has_gaps(tokens)] = Sign.SURE
+        if len(self.marks):
+            marks = marks_of(tokens)
+            signs[self.marks.take(self.marks.searchsorted(marks), mode="clip") == marks] = Sign.SURE
+        signs[tokens.lengths == 0] = Sign.EMPTY
+        if self.look and len(unknown := np.flatnonzero(signs == Sign.NO)):
+            signs[unknown] = self.look.signs(tokens.take(unknown))
+        return signs
+
+    def verdicts(self, signs: np.ndarray) -> np.ndarray:
+        """Whether each document of a collection is shrunk.
+
+        Some full documents look shrunk by chance, so that look counts only if too many have it.
+        Unless some are surely shrunk, nearly all must have it.
+        """
+        is_sure, is_like = signs == Sign.SURE, np.isin(signs, [Sign.LIKELY, Sign.VERY_LIKELY])
+        if not self.look or not is_like.any():
+            return is_sure
+        count = np.count_nonzero(is_like | (signs == Sign.NO))
+        share = np.count_nonzero(is_like) / count
+        evidence = count * _divergence(share, self.look.chance)
+        if share >= _NEARLY_ALL and evidence > (_EVIDENCE if is_sure.any() else _EVIDENCE_ALONE):
+            return signs >= Sign.UNCLEAR
+        if not is_sure.any():
+            return is_sure
+        return signs >= (Sign.LIKELY if evidence > 2 * _EVIDENCE else Sign.VERY_LIKELY)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"marks": stored_marks(self.marks), **(self.look.arrays() if self.look else {})}
+
+    @staticmethod
+    def popped(arrays: dict[str, np.ndarray]) -> "Recogniser":
+        return Recogniser(np.sort(loaded_marks(arrays.pop("marks"))), Look.popped(arrays))
+
+
+def has_gaps(batch: Collection) -> np.ndarray:
+    """Whether each document's own `kept_positions` skip some of the rows that it had."""
+    positions = batch.token_data.get(POSITIONS)
+    if not isinstance(positions, np.ndarray) or positions.ndim != 1:
+        return np.zeros(len(batch), bool)
+    owners = batch.owners()
+    is_gap = (np.diff(positions.astype(np.int64)) > 1) & (np.diff(owners) == 0)
+    return np.bincount(owners[1:][is_gap], minlength=len(batch)) > 0
+
+
+def _divergence(share: float, chance: float) -> float:
+    """Kullback and Leibler's, or 0 if the share is no more than chance."""
+    if not 0 < chance < share:
+        return 0.0
+    rest = (1 - share) * np.log((1 - share) / (1 - chance)) if share < 1 else 0
+    return float(share * np.log(share / chance) + rest)

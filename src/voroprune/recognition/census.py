@@ -1,0 +1,43 @@
+"""Which documents of a collection are shrunk, by what its record says."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from voroprune import progress
+from voroprune.collection import Source, checked_batches
+from voroprune.recognition import Recogniser
+from voroprune.recognition.look import Sign
+
+
+class Census(NamedTuple):
+    """Empty documents are neither shrunk nor full."""
+
+    is_shrunk: np.ndarray
+    is_full: np.ndarray
+
+    @staticmethod
+    def of(source: Source, recogniser: Recogniser) -> "Census":
+        batches = progress.counted(checked_batches(source), "Checking")
+        return Census.by(np.concatenate(list(map(recogniser.signs, batches))), recogniser)
+
+    @staticmethod
+    def by(signs: np.ndarray, recogniser: Recogniser) -> "Census":
+        is_shrunk = recogniser.verdicts(signs)
+        return Census(is_shrunk, ~is_shrunk & (signs != Sign.EMPTY))
+
+    @property
+    def is_mixed(self) -> bool:
+        return bool(self.is_shrunk.any() and self.is_full.any())
+
+    def warning(self) -> str | None:
+        """For a collection that was shrunk, if it now has documents that are not."""
+        if not (full := np.count_nonzero(self.is_full)):
+            return None
+        cure = "'voroprune shrink THIS NEW', with no budget, shrinks"
+        if not self.is_mixed:
+            return f"It was shrunk once, but none of its documents is any more; {cure} them again."
+        return (
+            f"It mixes {np.count_nonzero(self.is_shrunk):,} shrunk documents with {full:,} "
+            f"unshrunk ones, which outrank them; {cure} only those."
+        )

@@ -1,0 +1,42 @@
+"""A few bytes by which a document is known again, wherever an engine has moved it."""
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from voroprune.collection import Collection
+from voroprune.kernels.rows import widened
+from voroprune.ragged import Ragged
+
+MARK_BYTES = 6
+_FEWEST_SIGNS = 128  # fewer would too often be the same for different documents
+
+
+def no_marks() -> np.ndarray:
+    return np.empty(0, np.uint64)
+
+
+def marks_of(batch: Collection) -> np.ndarray:
+    """A hash of each document's signs, which stay when a store rounds or normalises it again."""
+    tokens = batch.without_padding()
+    vectors = widened(tokens.vectors)
+    signs = np.packbits(np.signbit(vectors), axis=1)
+    if (is_positive := ~signs.any(axis=1)).any():  # as with some image features
+        signs[is_positive, 0] = vectors[is_positive].argmax(axis=1) & 0xFF
+    with np.errstate(over="ignore"):
+        is_unit = np.abs(np.einsum("ij,ij->i", vectors, vectors) - 1) < 0.1
+    rows = Ragged(np.column_stack([signs, is_unit]), tokens.lengths)
+    hashes = [
+        xxh3_64_intdigest((own if document.size >= _FEWEST_SIGNS else document).tobytes())
+        for own, document in zip(rows, Ragged(vectors, tokens.lengths), strict=True)
+    ]
+    return np.array(hashes, np.uint64) >> np.uint64(64 - 8 * MARK_BYTES)
+
+
+def stored_marks(marks: np.ndarray) -> np.ndarray:
+    return np.sort(marks).astype("<u8").view(np.uint8).reshape(-1, 8)[:, :MARK_BYTES]
+
+
+def loaded_marks(rows: np.ndarray) -> np.ndarray:
+    marks = np.zeros((len(rows), 8), np.uint8)
+    marks[:, :MARK_BYTES] = rows
+    return marks.view("<u8").ravel().astype(np.uint64)
