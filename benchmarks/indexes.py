@@ -18,8 +18,10 @@ import numpy as np
 from common import Dataset, publish, seconds, table
 
 import voroprune
+from voroprune.evaluation.contest import Contest
 from voroprune.evaluation.measures import NDCG, compare_hits
 from voroprune.evaluation.questions import Questions
+from voroprune.parallel import workers
 from voroprune.ragged import Ragged
 from voroprune.sizes import readable_size
 from voroprune.stores import open_store
@@ -70,7 +72,8 @@ def variants(full: Path, name: str, folder: Path) -> dict[str, Path]:
 
 def searched(data: Dataset, name: str, folder: Path) -> str:
     questions = Questions.read(data.queries, data.qrels, data.docs).fewer(ENGINES[name][1])
-    exact = questions.search(data.docs, 10, None)
+    with workers() as cores:
+        exact = Contest(questions, data.docs, cores).full
     voroprune.write(questions.queries, asked := folder / f"{name}-queries.npz")
 
     def row(variant: tuple[str, Path]) -> list[str]:

@@ -57,12 +57,10 @@ def whole(data: Dataset) -> dict:
             for name, (how, per_doc) in ABLATIONS.items()
         }
         full = Curve.of(study, [])
-        depth = min(study.contest.full.top.shape[1], full.documents)
     facts = {
         "documents": full.documents,
         "queries": full.queries,
         "ndcg": full.ndcg,
-        "depth": depth,
     }
     return facts | {"runs": runs}
 

@@ -86,9 +86,7 @@ def whole_table(name: str, whole: dict) -> str:
     rows = [
         [run, *(cell(at(found, share)) for share in SHARES)] for run, found in whole["runs"].items()
     ]
-    facts = "{documents:,} documents, {queries:,} queries with {depth:,} competitors each".format(
-        **whole
-    )
+    facts = "{documents:,} documents, {queries:,} queries".format(**whole)
     header = ["Vectors kept", *(f"{100 * share:g}%" for share in SHARES)]
     return f"**{name}**: {facts}, nDCG@10 {whole['ndcg']:.4f} in full.\n\n{table(header, rows)}"
 

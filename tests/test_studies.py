@@ -41,26 +41,6 @@ def test_a_curve_is_what_shrink_and_evaluate_give(sample):
     assert curve._repr_html_().count("<tr>") > 6
 
 
-def test_a_large_collection_is_judged_by_its_competitors(sample, monkeypatch):
-    docs, queries, qrels = sample[0], sample[1][:6], sample[2]
-    small = voroprune.shrink(docs, keep=0.5, method="voronoi")
-    exact = voroprune.evaluate(docs, small, queries, qrels)
-    monkeypatch.setattr("voroprune.evaluation.compare.EXHAUSTIVE_DOCUMENTS", 100)
-    monkeypatch.setattr("voroprune.evaluation.compare.DEEPEST", 100)
-    sampled = voroprune.evaluate(docs, small[::-1], queries, qrels)
-    assert (sampled.overlap, sampled.measures["nDCG@10"]) == (
-        exact.overlap,
-        exact.measures["nDCG@10"],
-    )
-    assert "100 best documents" in sampled.notes[0]
-    assert voroprune.evaluate(docs, small, queries, qrels, exhaustive=True) == exact
-
-    monkeypatch.setattr("voroprune.evaluation.contest.DEEPEST", 25)
-    monkeypatch.setattr("voroprune.pipeline.survey._SAMPLE_DOCUMENTS", 80)
-    point = voroprune.curve(docs, queries, keep=0.5, method="voronoi").points[0]
-    assert point.overlap.value == pytest.approx(exact.overlap.value, abs=0.04)
-
-
 def test_the_curve_command_gives_text_json_and_csv(sample, command):
     voroprune.write(sample[0][:40], "docs.npz")
     arguments = (

@@ -136,7 +136,7 @@ def _evaluate(command: argparse.ArgumentParser) -> None:
     add("full", metavar="FULL", help=_COLLECTION)
     add("small", metavar="SMALL", help="the same documents, shrunk")
     _questions(command, required=True)
-    add("--exhaustive", action="store_true", help="score all of SMALL even if it is large")
+    add("--exhaustive", action="store_true", help=argparse.SUPPRESS)
     add("--min-grade", type=int, metavar="G", help="least grade for MRR and recall (default 1)")
     _device(command)
     _threads(command)

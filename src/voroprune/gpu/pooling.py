@@ -7,6 +7,7 @@ import torch
 
 from voroprune.budget import Removals
 from voroprune.collection import Collection
+from voroprune.digests import digests_of
 from voroprune.errors import InputError
 from voroprune.gpu import gpu_method
 from voroprune.gpu.device import uploaded, working
@@ -14,7 +15,6 @@ from voroprune.gpu.method import LONGEST, GpuMethod, wide_type
 from voroprune.gpu.tensors import Tokens, device_for
 from voroprune.methods.base import Corpus
 from voroprune.pipeline import Profile
-from voroprune.pipeline.survey import digests_of
 from voroprune.ragged import Ragged, offsets_of
 
 

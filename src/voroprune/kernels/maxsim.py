@@ -6,8 +6,7 @@ from numpy.typing import DTypeLike
 from voroprune.kernels import kernel
 from voroprune.kernels.products import GROUP, WIDE, four_dots, four_rows, grouped
 from voroprune.kernels.rows import widened
-from voroprune.kernels.simd import filled, larger, load, store
-from voroprune.ragged import Ragged, offsets_of
+from voroprune.kernels.simd import larger, load, store
 
 
 class Scorer:
@@ -50,44 +49,3 @@ def _add_best(
             for document in range(len(scores)):
                 if best[document, lane] > -np.inf:
                     scores[document, query] += best[document, lane]
-
-
-class PairScorer:
-    """Queries, laid out once, that each score a few chosen documents."""
-
-    def __init__(self, vectors: np.ndarray, lengths: np.ndarray, dtype: DTypeLike) -> None:
-        # Each query is filled up with zero rows, whose best product adds nothing.
-        self._starts = offsets_of(-(-lengths // WIDE) * WIDE)
-        padded = np.zeros((self._starts[-1], vectors.shape[1]), dtype)
-        shifts = np.repeat(self._starts[:-1] - offsets_of(lengths)[:-1], lengths)
-        padded[np.arange(len(vectors)) + shifts] = vectors
-        self._groups = grouped(padded)
-
-    def __call__(self, docs: Ragged, documents: np.ndarray, queries: np.ndarray) -> np.ndarray:
-        """The score of each pair. An empty document scores minus infinity."""
-        rows = widened(docs.values).astype(self._groups.dtype, copy=False)
-        return _pair_scores(rows, docs.offsets, documents, self._groups, self._starts, queries)
-
-
-@kernel
-def _pair_scores(
-    vectors: np.ndarray,
-    offsets: np.ndarray,
-    documents: np.ndarray,
-    groups: np.ndarray,
-    starts: np.ndarray,
-    queries: np.ndarray,
-) -> np.ndarray:
-    scores, lanes = np.zeros(len(documents), vectors.dtype), np.empty(WIDE, vectors.dtype)
-    for pair, query in enumerate(queries):
-        stop = offsets[documents[pair] + 1]
-        for first in range(starts[query], starts[query + 1], WIDE):
-            group, best = groups[first // GROUP], filled(lanes, -np.inf, WIDE)
-            for row in range(offsets[documents[pair]], stop, 4):
-                rows = four_rows(row, stop)
-                dots = four_dots(vectors, rows, group, first % GROUP, 0, vectors.shape[1])
-                best = larger(larger(best, larger(dots[0], dots[1])), larger(dots[2], dots[3]))
-            store(lanes, 0, best)
-            for lane in lanes:
-                scores[pair] += lane
-    return scores

@@ -32,7 +32,7 @@ from voroprune.tokens import vocabulary_of
 METHODS = (*MAIN_METHODS, "first-k")
 SHARES, LIGHTEST = (0.5, 0.25, 0.125, 0.0625), 0.75
 LEAST_OVERLAP, LEAST_NDCG = 0.8, 0.98
-_QUERIES, _PAIRS, _HURT_MOST = 200, 54_000, 10
+_QUERIES, _HURT_MOST = 200, 10
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,7 +91,7 @@ def report(
         "vocabulary": vocabulary,
         "threads": threads,
     }
-    with studied(docs, queries, qrels, most_queries=_QUERIES, pairs=_PAIRS, **options) as study:
+    with studied(docs, queries, qrels, most_queries=_QUERIES, **options) as study:
         shape = Grid.of(grid, study.survey.sample.lengths)
         known = vocabulary_of(study.survey.sample, vocabulary)
         points, outcomes = [], {}

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from voroprune.collection import POSITIONS, Collection
+from voroprune.digests import digests_of
 from voroprune.kernels.rows import widened
 from voroprune.pipeline.steps import changed
-from voroprune.pipeline.survey import digests_of
 from voroprune.ragged import Ragged
 
 # Documents this short take more time in Python than in kernels, and threads that pass the

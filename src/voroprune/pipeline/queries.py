@@ -4,11 +4,11 @@ import numpy as np
 
 from voroprune.budget import Budget
 from voroprune.collection import Collection
+from voroprune.digests import digests_of
 from voroprune.evaluation.intervals import queries_needed
 from voroprune.evaluation.questions import Questions
 from voroprune.kernels.rows import widened
 from voroprune.pipeline.goals.quality import GOALS
-from voroprune.pipeline.survey import digests_of
 from voroprune.ragged import Ragged
 
 _FEWEST_MEASURED, _MOST_MEASURED = 5, 300

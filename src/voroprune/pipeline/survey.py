@@ -5,7 +5,6 @@ from functools import partial
 from itertools import chain
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from voroprune.collection import (
     TOKEN_DATA,
@@ -16,6 +15,7 @@ from voroprune.collection import (
     require_finite,
     strays,
 )
+from voroprune.digests import digests_of
 from voroprune.errors import InputError
 from voroprune.kernels.rows import widened
 from voroprune.pipeline.engine import Engine
@@ -129,11 +129,6 @@ def identity(source: Source) -> object:
     if not isinstance(source, Store):
         return None
     return source.stamp(), [file.stat().st_ctime_ns for file in source.files]
-
-
-def digests_of(documents: Ragged) -> np.ndarray:
-    """Hashes of widened documents, so the same for float16 vectors and their float32 copies."""
-    return np.array([xxh3_64_intdigest(document.ravel().data) for document in documents], np.uint64)
 
 
 def _outline(

@@ -239,7 +239,7 @@ def _query(
         )
     texts: Mapping[str, str] | None = query_texts(queries)
     if texts is None:
-        held = read_queries(queries)
+        held = read_queries(queries, source)
         held.name = "queries"
         return _found(held, query)[1]
     if str(query) not in texts:

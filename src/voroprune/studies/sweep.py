@@ -123,7 +123,6 @@ def studied(
     ids: PathLike | Sequence[Any] | None = None,
     vocabulary: PathLike | None = None,
     most_queries: int | None = None,
-    pairs: int | None = None,
     threads: int | None = None,
 ) -> Iterator[Study]:
     if queries is None and not (qrels is model is ids is None):
