@@ -16,12 +16,12 @@ _FIRST_TRY, _LEAST, _MOST = 0.05, -0.1, 0.2
 def referees(probes: Probes, drawn: Drawn, tokens: np.ndarray) -> np.ndarray:
     """Probes that resemble a document, and favour neither of its two fits.
 
-    The run's fit does best on its neighbours, and the later one on its own tokens. So these are as
-    many of each, and all are mixed with other tokens, as the words of a query are.
+    The run's fit does best on neighbours, and the later one on the document's own tokens. With the
+    variants, these have as many of each. All are mixed with other tokens, as a query's words are.
     """
     near = drawn.probes[drawn.common :] - probes.origin
-    own = np.resize(probes.geometry.whitened(tokens - probes.geometry.mean), near.shape)
-    offsets = np.vstack([near, own])
+    own = probes.geometry.whitened(tokens - probes.geometry.mean)
+    offsets = np.vstack([near, np.resize(own, (len(near) // 2, own.shape[1]))])
     others = np.resize(probes.tokens[::-1], offsets.shape)
     return probes.geometry.coloured(probes.origin + np.sqrt(np.float32(0.5)) * (offsets + others))
 
