@@ -1,10 +1,11 @@
 """Object storage, through pyarrow's file systems."""
 
-import shutil
-import tempfile
+import ctypes
+import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
+from typing import BinaryIO
 
 import pyarrow as pa
 from pyarrow import fs
@@ -12,8 +13,15 @@ from pyarrow import fs
 from voroprune.collection import Collection
 from voroprune.errors import InputError, one_line
 from voroprune.paths import is_url, without_secrets
+from voroprune.spill import scratch
 from voroprune.stores.base import Store, Target
 from voroprune.stores.file_target import FileTarget
+from voroprune.stores.local import TooLargeError
+from voroprune.stores.record import Record
+
+FIRST_PART = "part-0.parquet"
+_PARTIAL = ".voroprune-partial-"
+_CHUNK_BYTES = 64 << 20
 
 
 def file_system(place: str) -> tuple[fs.FileSystem, str]:
@@ -47,8 +55,12 @@ class ObjectTarget(Target):
         suffix = PurePosixPath(self._root).suffix.lower()
         if suffix in (".npz", ".npy", ".lance"):
             raise InputError(f"{self.name}: only Parquet can go to object storage; name it so")
-        self._object = self._root if suffix == ".parquet" else f"{self._root}/part-0.parquet"
+        self._object = self._root if suffix == ".parquet" else f"{self._root}/{FIRST_PART}"
         self._local = FileTarget(Path("local.parquet"))
+        self.most_marks = self._local.most_marks
+
+    def needs(self, record: Record) -> bool:
+        return self._object != self._root or self._local.needs(record)
 
     def check(self, overwrite: bool, inputs: Iterable[object]) -> None:
         for given in filter(is_url, inputs):
@@ -60,26 +72,25 @@ class ObjectTarget(Target):
             if not found[0].is_file:
                 below = fs.FileSelector(self._root, allow_not_found=True, recursive=True)
                 found = self._system.get_file_info(below)
-        for file in (info.path for info in found if info.is_file):
-            if file != self._object:
-                raise InputError(f"{self.name}: it holds {file}; choose another URL")
-            if not overwrite:
-                raise InputError(f"{self.name}: it exists; choose another URL, or pass --overwrite")
+        files = [i.path for i in found if i.is_file and not i.base_name.startswith(_PARTIAL)]
+        if others := [file for file in files if file != self._object]:
+            raise InputError(f"{self.name}: it holds {others[0]}; choose another URL")
+        if files and not overwrite:
+            raise InputError(f"{self.name}: it exists; choose another URL, or pass --overwrite")
+        if files and self._object != self._root:  # a file that the user names is replaced as asked
+            self.require_replaceable()
 
     def write(self, batches: Iterable[Collection], overwrite: bool, most_bytes: float) -> None:
-        with tempfile.TemporaryDirectory(prefix="voroprune-") as folder:
-            self._local.build_within(batches, local := Path(folder, "new"), most_bytes)
+        from voroprune.stores.parquet import write_parquet
+
+        with scratch() as folder:
+            write_parquet(batches, local := folder / "new", self.record)
+            if (size := local.stat().st_size) > most_bytes:
+                raise TooLargeError(size)
             self.check(overwrite, ())
+            upload = _upload_in_place if self._system.type_name == "s3" else _upload_beside
             with reaching(self.name), local.open("rb") as file:
-                sink = self._system.open_output_stream(self._object, compression=None)
-                try:
-                    shutil.copyfileobj(file, sink, 8 << 20)
-                    sink.close()
-                except BaseException:
-                    with suppress(OSError):  # pyarrow cannot abandon an upload, only complete it
-                        sink.close()
-                        self._system.delete_file(self._object)
-                    raise
+                upload(file, self._system, self._object)
 
     def bytes_for(self, batches: Iterable[Collection]) -> int:
         return self._local.bytes_for(batches)
@@ -88,3 +99,36 @@ class ObjectTarget(Target):
         from voroprune.stores.parquet import ParquetStore
 
         return ParquetStore(self._url)
+
+
+def _upload_in_place(file: BinaryIO, system: fs.FileSystem, path: str) -> None:
+    """S3 shows an upload once it is completed. It could not move an object of over 5 GB."""
+    sink = system.open_output_stream(path, compression=None)
+    try:
+        _copy(file, sink)
+    except BaseException:
+        # pyarrow cannot abort an upload, and completes one when its stream is freed.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(sink))
+        raise
+    sink.close()
+
+
+def _upload_beside(file: BinaryIO, system: fs.FileSystem, path: str) -> None:
+    """Other systems may empty a file as soon as it is opened."""
+    partial = str(PurePosixPath(path).with_name(_PARTIAL + secrets.token_hex(8)))
+    try:
+        with system.open_output_stream(partial, compression=None) as sink:
+            _copy(file, sink)
+        try:
+            system.move(partial, path)
+        except NotImplementedError:  # as on Azure, without a hierarchical namespace
+            system.copy_file(partial, path)
+    finally:
+        with suppress(OSError):
+            system.delete_file(partial)
+
+
+def _copy(file: BinaryIO, sink: pa.NativeFile) -> None:
+    while chunk := file.read(_CHUNK_BYTES):
+        sink.write(chunk)
+        sink.flush()  # or all that the network has yet to take would wait in memory
