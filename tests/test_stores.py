@@ -254,14 +254,6 @@ def test_a_box_that_is_as_long_as_every_document_is_not_cut(tmp_path):
     assert "Copied unchanged: 'box'." in small.report.notes
 
 
-def test_token_data_with_a_gap_is_refused_and_not_left_misaligned(tmp_path):
-    vectors = [doc.tolist() for doc in random_docs([2, 3, 4])]
-    table = pa.table({"vectors": vectors, "words": [None, list("abc"), list("abcd")]})
-    pq.write_table(table, tmp_path / "in.parquet")
-    with pytest.raises(InputError, match="document 0 needs one of 'words' for each vector"):
-        voroprune.read(tmp_path / "in.parquet")
-
-
 def test_offsets_do_not_outlive_the_lengths_they_describe(tmp_path):
     np.savez(tmp_path / "in.npz", vectors=np.eye(6), lengths=[2, 4], offsets=[0, 2, 6])
     assert voroprune.shrink(tmp_path / "in.npz", keep=0.5).metadata == {}

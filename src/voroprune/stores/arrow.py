@@ -1,24 +1,35 @@
 """Batches as Arrow record batches, and back."""
 
 import json
-from collections.abc import Container
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from voroprune.collection import Collection
+from voroprune.collection import POSITIONS, Collection
 from voroprune.errors import InputError
-from voroprune.ragged import Ragged
+from voroprune.ragged import Ragged, offsets_of
 
 RECORD_KEY = b"voroprune.record"
 
 # These describe the columns of the file that they came with, and would mislead in another.
-_SCHEMA_DESCRIPTIONS = (b"pandas", b"huggingface", b"org.apache.spark.sql.parquet.row.metadata")
+_SCHEMA_DESCRIPTIONS = (
+    b"pandas",
+    b"huggingface",
+    b"org.apache.spark.sql.parquet.row.metadata",
+    b"embedding_functions",
+)
 
 
 def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def without_record(schema: pa.Schema) -> pa.Schema:
+    """A record tells of one target alone, though copies of its table take it along."""
+    kept = {key: value for key, value in (schema.metadata or {}).items() if key != RECORD_KEY}
+    return schema.with_metadata(kept) if kept else schema.remove_metadata()
 
 
 def list_lengths(column: pa.Array) -> np.ndarray:
@@ -50,10 +61,13 @@ def from_record_batch(
     records: pa.RecordBatch,
     first: int,
     width: int,
-    token_columns: Container[str],
+    token_columns: Mapping[str, bool],
     vector_column: str = "vectors",
 ) -> Collection:
-    """Read the records of documents number `first` and on."""
+    """Read the records of documents number `first` and on.
+
+    :param token_columns: for each, whether it holds numbers and none is missing in any batch.
+    """
     columns = dict(zip(records.schema.names, records.columns, strict=True))
     ids: np.ndarray | None = np.arange(first, first + len(records))
     if "id" in columns:
@@ -72,36 +86,33 @@ def from_record_batch(
         )
     members = None
     if "members" in columns and columns["members"].type == pa.list_(pa.int16()):
-        column = columns.pop("members")
+        column = _filled(columns.pop("members"), lengths, is_counted=True)
         members = Ragged(column.flatten().to_numpy(zero_copy_only=False), list_lengths(column))
     token_data = {}
     for name in [name for name in columns if name in token_columns]:
-        if (is_uneven := list_lengths(columns[name]) != lengths).any():
+        column = _filled(columns.pop(name), lengths, is_counted=name == POSITIONS)
+        if (is_uneven := list_lengths(column) != lengths).any():
             document = ids[np.argmax(is_uneven)].item()
             raise InputError(f"document {document!r} needs one of {name!r} for each vector")
-        token_data[name] = _numbers_to_numpy(columns.pop(name).flatten())
+        data = column.flatten()
+        token_data[name] = data.to_numpy() if token_columns[name] and not data.null_count else data
     metadata = {
         key.decode(errors="replace"): np.array(value.decode(errors="replace"))
         for key, value in (records.schema.metadata or {}).items()
-        if key not in (*_SCHEMA_DESCRIPTIONS, RECORD_KEY)
+        if key not in _SCHEMA_DESCRIPTIONS
     }
     vectors = values.to_numpy(zero_copy_only=False).reshape(len(rows), width)
     return Collection(vectors, lengths, ids, token_data, columns, metadata, members)
 
 
 def to_record_batch(batch: Collection, vector_column: str = "vectors") -> pa.RecordBatch:
-    def per_document(values: Any, offsets: np.ndarray) -> pa.Array:
-        return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), _to_arrow(values))
-
     # Arrow cannot store lists of size 0, which a collection with no vectors at all would need.
     vectors = batch.vectors if batch.width else batch.vectors.reshape(0, 1)
-    columns = [("id", _to_arrow(batch.ids)), (vector_column, per_document(vectors, batch.offsets))]
-    columns += [
-        (name, per_document(data, batch.offsets)) for name, data in batch.token_data.items()
-    ]
+    columns = [("id", _to_arrow(batch.ids)), (vector_column, _lists(vectors, batch))]
+    columns += [(name, _lists(data, batch)) for name, data in batch.token_data.items()]
     columns += [(name, _to_arrow(data)) for name, data in batch.columns.items()]
     if batch.members is not None:
-        columns.append(("members", per_document(batch.members.values, batch.members.offsets)))
+        columns.append(("members", _lists(batch.members.values, batch.members)))
     names = [name for name, _ in columns]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(
@@ -114,10 +125,30 @@ def to_record_batch(batch: Collection, vector_column: str = "vectors") -> pa.Rec
     return pa.RecordBatch.from_arrays([data for _, data in columns], names, metadata=metadata)
 
 
-def _numbers_to_numpy(column: pa.Array) -> Any:
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        return column if column.null_count else column.to_numpy()
-    return column
+def _filled(column: pa.Array, lengths: np.ndarray, is_counted: bool) -> pa.Array:
+    """Rows that were added later lack some lists. Each gets 0, 1, 2 and so on, or else nulls."""
+    if not column.null_count:
+        return column
+    is_missing = column.is_null().to_numpy(zero_copy_only=False)
+    sizes = np.where(is_missing, lengths, list_lengths(column))
+    is_new, given, offsets = np.repeat(is_missing, sizes), column.flatten(), offsets_of(sizes)
+    new = pa.nulls(int(is_new.sum()), given.type)
+    if is_counted:
+        places = np.arange(len(is_new)) - np.repeat(offsets[:-1], sizes)
+        new = pa.array(places[is_new]).cast(given.type, safe=False)
+    order = np.where(is_new, len(given) + np.cumsum(is_new), np.cumsum(~is_new)) - 1
+    return pa.LargeListArray.from_arrays(offsets, pa.concat_arrays([given, new]).take(order))
+
+
+def _lists(data: Any, rows: Ragged) -> pa.Array:
+    """A list for each document. One whose entries are all missing is itself missing."""
+    values, offsets, mask = _to_arrow(data), rows.offsets, None
+    if values.null_count:
+        given = offsets_of(values.is_valid().to_numpy(zero_copy_only=False))[offsets]
+        is_missing = (np.diff(given) == 0) & (rows.lengths > 0)
+        values = values.filter(np.repeat(~is_missing, rows.lengths))
+        offsets, mask = offsets_of(rows.lengths * ~is_missing), pa.array(is_missing)
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values, mask=mask)
 
 
 def _to_arrow(data: Any) -> pa.Array:

@@ -1,7 +1,9 @@
 """One Parquet file or a folder of them, with a row for each document."""
 
+import binascii
+import re
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path, PurePosixPath
@@ -19,11 +21,12 @@ from voroprune.paths import is_url, without_secrets
 from voroprune.ragged import spans
 from voroprune.sizes import total_bytes
 from voroprune.stores import base
-from voroprune.stores.arrow import RECORD_KEY, to_record_batch
-from voroprune.stores.objects import file_system, reaching
+from voroprune.stores.arrow import RECORD_KEY, to_record_batch, without_record
+from voroprune.stores.objects import FIRST_PART, file_system, reaching
 from voroprune.stores.table import Records, TableStore, require_vectors
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_NEAR_GROUPS = 16
 
 
 class _Group(NamedTuple):
@@ -45,25 +48,41 @@ class ParquetStore(TableStore):
         self._system, self._root = file_system(place)
         self._groups: dict[str, list[_Group]] = {}
         self.schema = pa.schema([])
-        first = 0
-        for part in self._parts():
-            groups = self._groups[part.path] = []
-            with self._opened(part.path) as file:
-                require_vectors(file.schema_arrow, "vectors")
-                self.schema = _unified(self.schema, file.schema_arrow)
+        parts = [part.path for part in self._parts()]
+        if not parts:
+            raise InputError(
+                f"{self.name}: the folder holds no index, vectors.npy or .parquet files; "
+                "check the path (for PyLate, it is INDEX_FOLDER/INDEX_NAME)"
+            )
+        # Parts that a target has gained come after its own, whatever their names.
+        own = (self._root, f"{self._root}/{FIRST_PART}")
+        self._own_part = next((part for part in parts if part in own), None)
+        is_target = len(parts) > 1 and self._own_part is not None and self.record() is not None
+        first, without_ids = 0, []
+        for part in sorted(parts, key=lambda part: is_target and part != self._own_part):
+            groups = self._groups[part] = []
+            with self._opened(part) as file:
+                schema = without_record(file.schema_arrow)
+                require_vectors(schema, "vectors")
+                without_ids += [part] * ("id" not in schema.names)
+                self.schema = _unified(self.schema, schema, is_target)
                 for number in range(file.num_row_groups):
                     group = file.metadata.row_group(number)
                     values = sum(group.column(i).num_values for i in range(group.num_columns))
                     groups += [_Group(number, first, group.num_rows, values)] * (group.num_rows > 0)
                     first += group.num_rows
-        if not self._groups:
-            raise InputError(
-                f"{self.name}: the folder holds no index, vectors.npy or .parquet files; "
-                "check the path (for PyLate, it is INDEX_FOLDER/INDEX_NAME)"
-            )
+        if "id" in self.schema.names and without_ids:
+            self._require_countable(without_ids[0])
+        elif len(without_ids) > 1:
+            self.remarks = ["No part has ids, so they are row numbers in the order of the names."]
+        for name in dict.fromkeys(chain(*map(self._partitions, parts))):
+            if name not in self.schema.names:
+                self.schema = self.schema.append(pa.field(name, pa.string()))
         self.files = [Path(part) for part in self._groups] if self.path else []
 
-    def records(self, numbers: np.ndarray | None = None) -> Iterator[Records]:
+    def records(
+        self, numbers: np.ndarray | None = None, names: Sequence[str] | None = None
+    ) -> Iterator[Records]:
         def is_wanted(first: int, rows: int) -> bool:
             return numbers is None or len(base.among(numbers, first, first + rows)) > 0
 
@@ -73,12 +92,21 @@ class ParquetStore(TableStore):
             with self._opened(part) as file:
                 for number, first, rows, values in groups:
                     size, stop = max(1, rows * BATCH_VALUES // max(1, values)), first + rows
-                    for records in file.iter_batches(size, [number], use_threads=False):
-                        records = records.select(self.schema.names).cast(self.schema)
-                        yield self._named(part), first, self._with_partitions(records, part)
+                    for records in file.iter_batches(size, [number], names, use_threads=False):
+                        yield self._named(part), first, self._completed(records, part, first, names)
                         first += len(records)
                         if not is_wanted(first, stop - first):
                             break
+
+    def near_numbers(self, values: int) -> np.ndarray:
+        """The heads of a few row groups, since one is read from its start."""
+        groups = list(chain(*self._groups.values()))
+        share = max(BATCH_VALUES, values // max(1, min(len(groups), _NEAR_GROUPS)))
+        chosen = groups[:: max(1, len(groups) // _NEAR_GROUPS)]
+        if sum(group.values for group in chosen) < values:
+            chosen = groups
+        heads = [g.first + np.arange(min(g.rows, 1 + g.rows * share // g.values)) for g in chosen]
+        return np.concatenate([np.arange(0), *heads])
 
     def sizes(self) -> np.ndarray:
         groups = list(chain(*self._groups.values()))
@@ -97,9 +125,14 @@ class ParquetStore(TableStore):
         return shards or [np.arange(0)]
 
     def record(self) -> bytes | None:
-        with self._opened(next(iter(self._groups))) as file:
+        if (content := super().record()) or self._own_part is None:
+            return content
+        with self._opened(self._own_part) as file:
             text = (file.metadata.metadata or {}).get(RECORD_KEY)
-        return b64decode(text) if text else super().record()
+            try:
+                return b64decode(text) if text else None
+            except binascii.Error:
+                raise InputError("its record is damaged; copy or write the file again") from None
 
     def stamp(self) -> object:
         return [(part.path, part.size, part.mtime_ns) for part in self._parts()]
@@ -123,7 +156,7 @@ class ParquetStore(TableStore):
             and info.extension.lower() == "parquet"
             and not any(name.startswith((".", "_")) for name in self._below(info.path).parts)
         ]
-        return sorted(parts, key=lambda info: self._below(info.path).parts)
+        return sorted(parts, key=lambda info: list(map(_counted, self._below(info.path).parts)))
 
     def _below(self, part: str) -> PurePosixPath:
         return PurePosixPath(part).relative_to(self._root)
@@ -131,14 +164,41 @@ class ParquetStore(TableStore):
     def _named(self, part: str) -> str:
         return "/".join([self.name.rstrip("/"), *self._below(part).parts])
 
-    def _with_partitions(self, records: pa.RecordBatch, part: str) -> pa.RecordBatch:
+    def _partitions(self, part: str) -> dict[str, str | None]:
         """A partitioned folder keeps some columns only in its paths, as `name=value`."""
-        for folder in self._below(part).parts[:-1]:
-            name, has_value, value = map(unquote, folder.partition("="))
-            if has_value and name not in records.schema.names:
-                cell = pa.scalar(None if value == _NO_VALUE else value, pa.string())
-                records = records.append_column(name, pa.repeat(cell, len(records)))
-        return records
+        folders = (map(unquote, name.partition("=")) for name in self._below(part).parts[:-1])
+        return {name: None if text == _NO_VALUE else text for name, has, text in folders if has}
+
+    def _completed(
+        self, records: pa.RecordBatch, part: str, first: int, names: Sequence[str] | None
+    ) -> pa.RecordBatch:
+        """With the folder's types, and with the columns that this part lacks."""
+        columns, partitions = {}, self._partitions(part)
+        for name in names or self.schema.names:
+            kind = self.schema.field(name).type
+            if name in records.schema.names:
+                columns[name] = records[name].cast(kind)
+            elif name in partitions:
+                columns[name] = pa.array([partitions[name]] * len(records), pa.string()).cast(kind)
+            elif name == "id":
+                columns[name] = pa.array(np.arange(first, first + len(records))).cast(kind)
+            else:
+                columns[name] = pa.nulls(len(records), kind)
+        return pa.RecordBatch.from_pydict(columns, metadata=self.schema.metadata)
+
+    def _require_countable(self, part: str) -> None:
+        """Row numbers stand in for missing ids only if they are the ids, and in a known order."""
+        in_order = [f"{self._root}/part-{number}.parquet" for number in range(len(self._groups))]
+        is_numbered = list(self._groups) == in_order
+        is_countable = is_numbered and pa.types.is_integer(self.schema.field("id").type)
+        if not is_countable or not all(
+            records["id"].to_pylist() == list(range(first, first + len(records)))
+            for _, first, records in self.records(None, ["id"])
+        ):
+            raise InputError(
+                f"{self._named(part)}: it has no column 'id', which other parts have; "
+                "write it with ids"
+            )
 
     @contextmanager
     def _opened(self, part: str) -> Iterator[pq.ParquetFile]:
@@ -185,12 +245,20 @@ def write_parquet(
             out.add_key_value_metadata({RECORD_KEY: b64encode(content)})
 
 
-def _unified(earlier: pa.Schema, schema: pa.Schema) -> pa.Schema:
+def _counted(name: str) -> tuple[list[str | int], str]:
+    """A key that puts part-2 before part-10, as writers number them."""
+    pieces = re.split(r"([0-9]+)", name)
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], name
+
+
+def _unified(earlier: pa.Schema, schema: pa.Schema, is_target: bool) -> pa.Schema:
     """Writers infer types part by part: a column may be all null in one and text in the next."""
     if not earlier.names:
         return schema
-    if odd := sorted(set(earlier.names) ^ set(schema.names)):
-        raise InputError(f"only some parts have the column {odd[0]!r}; write all parts alike")
+    if is_target:  # a few added rows of doubles must not widen all the others
+        floats = earlier.field("vectors").type.value_type.value_type
+        vectors = pa.field("vectors", pa.list_(pa.list_(floats)))
+        schema = schema.set(schema.get_field_index("vectors"), vectors)
     try:
         return pa.unify_schemas([earlier, schema], promote_options="permissive")
     except pa.ArrowException as error:

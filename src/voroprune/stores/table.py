@@ -1,16 +1,16 @@
 """What stores with a row for each document share, when they are read through Arrow."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from voroprune.collection import TOKEN_DATA
+from voroprune.collection import POSITIONS, TOKEN_DATA, Collection, not_floats
 from voroprune.errors import InputError, blaming
 from voroprune.stores.arrow import from_record_batch, is_list, list_lengths
-from voroprune.stores.base import Block, Store, numbered
+from voroprune.stores.base import Block, Store, among, numbered, spread
 
 _LONGEST_TUPLE = 8
 
@@ -23,38 +23,71 @@ class TableStore(Store):
     vector_column = "vectors"
 
     @abstractmethod
-    def records(self, numbers: np.ndarray | None = None) -> Iterator[Records]:
-        """At least the rows with these rising numbers, or else all."""
+    def records(
+        self, numbers: np.ndarray | None = None, names: Sequence[str] | None = None
+    ) -> Iterator[Records]:
+        """At least the rows with these rising numbers, or else all; these columns, or else all."""
 
     def blocks(self, numbers: np.ndarray | None = None) -> Iterator[Block]:
-        shape = self.width, self.token_columns, self.vector_column
-        is_empty = numbers is None
-        for place, first, records in self.records(numbers):
-            with blaming(place):
-                batch = from_record_batch(records, first, *shape)
-            yield from numbered(batch.batches(), first)
+        token_columns, is_empty = self.token_columns, numbers is None
+        for rows in self.records(numbers):
+            yield from numbered(self.batch_of(rows, token_columns).batches(), rows[1])
             is_empty = False
         if is_empty:
-            yield 0, from_record_batch(pa.RecordBatch.from_pylist([], self.schema), 0, *shape)
+            yield 0, self.batch_of(self._no_rows(), token_columns)
+
+    def some(self, values: int) -> Collection:
+        """Ids and vectors alone, since it takes a whole scan to tell what other columns are."""
+        numbers, sizes = self.near_numbers(values), self.sizes()
+        numbers = numbers[spread(sizes[numbers], values)]
+        names = [name for name in self.schema.names if name in ("id", self.vector_column)]
+        parts = []
+        for rows in self.records(numbers, names):
+            batch, first = self.batch_of(rows, {}), rows[1]
+            wanted = among(numbers, first, first + len(batch)) - first
+            parts.append(batch.take(wanted))
+        return Collection.concatenate(parts or [self.batch_of(self._no_rows(), {})])
+
+    def near_numbers(self, values: int) -> np.ndarray:
+        """Rows that are quick to reach, with at least that many numbers if the table has them."""
+        return np.arange(len(self.sizes()))
+
+    def batch_of(self, rows: Records, token_columns: dict[str, bool]) -> Collection:
+        place, first, records = rows
+        width = self.width
+        with blaming(place):
+            return from_record_batch(records, first, width, token_columns, self.vector_column)
+
+    def _no_rows(self) -> Records:
+        return self.name, 0, pa.RecordBatch.from_pylist([], self.schema)
 
     @cached_property
     def width(self) -> int:
         row_type = self.schema.field(self.vector_column).type.value_type
         if isinstance(row_type, pa.FixedSizeListType):
             return row_type.list_size
-        for _, _, records in self.records():
+        for _, _, records in self.records(None, [self.vector_column]):
             widths = list_lengths(records[self.vector_column].flatten())
             if len(widths):
                 return int(widths[0])
         return 0
 
     @cached_property
-    def token_columns(self) -> set[str]:
-        """The list columns that have an entry for each vector, in every document."""
+    def token_columns(self) -> dict[str, bool]:
+        """For each column of token data, whether it holds numbers and none is missing."""
+        names = self._token_names()
+        whole = {name for name in names if _is_number(self.schema.field(name).type.value_type)}
+        if doubtful := sorted(whole - {POSITIONS}):
+            for _, _, records in self.records(None, doubtful):
+                whole -= {name for name in doubtful if _has_gaps(records[name])}
+        return {name: name in whole for name in names}
+
+    def _token_names(self) -> set[str]:
+        """The list columns that have an entry for each vector, in every row that has the list."""
         lists = {field.name for field in self.schema if is_list(field.type)}
         names = lists - {self.vector_column, "members", *TOKEN_DATA}
         seen: dict[str, set[int]] = {name: set() for name in names}
-        for _, _, records in self.records() if seen else ():
+        for _, _, records in self.records(None, [self.vector_column, *names]) if seen else ():
             lengths = list_lengths(records[self.vector_column])
             for name in list(seen):
                 is_given = records[name].is_valid().to_numpy(zero_copy_only=False)
@@ -70,6 +103,14 @@ class TableStore(Store):
         return matched | lists.intersection(TOKEN_DATA)
 
 
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
+
+
+def _has_gaps(column: pa.Array) -> bool:
+    return bool(column.null_count or column.flatten().null_count)
+
+
 def _is_embedding(column: pa.Array) -> bool:
     """Another model's vectors may be just as many. Unlike boxes, they are not ours to cut."""
     is_nested = is_multivector(column.type)
@@ -81,8 +122,20 @@ def is_multivector(kind: pa.DataType) -> bool:
     return is_nested and pa.types.is_floating(kind.value_type.value_type)
 
 
+def holds_integers(kind: pa.DataType) -> bool:
+    """Whether these are lists of integer vectors, or of the bytes of such."""
+    if not is_list(kind):
+        return False
+    if is_list(row := kind.value_type):
+        return pa.types.is_integer(row.value_type) or pa.types.is_boolean(row.value_type)
+    return pa.types.is_fixed_size_binary(row) or row in (pa.binary(), pa.large_binary())
+
+
 def require_vectors(schema: pa.Schema, name: str) -> None:
     if schema.names.count(name) != 1:
         raise InputError(f"no column {name!r} among {schema.names}; give the embeddings that name")
-    if not is_multivector(kind := schema.field(name).type):
+    kind = schema.field(name).type
+    if holds_integers(kind) or (is_list(kind) and pa.types.is_integer(kind.value_type)):
+        raise not_floats(f"the vectors in {name!r} are {kind}")
+    if not is_multivector(kind):
         raise InputError(f"{name!r} is {kind}; store it as list<fixed_size_list<float, width>>")

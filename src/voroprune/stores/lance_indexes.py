@@ -1,0 +1,57 @@
+"""How to build a LanceDB index again, from what a table tells of it."""
+
+import inspect
+from typing import Any, NamedTuple
+
+import lancedb
+
+from voroprune.errors import InputError
+
+_OPTION_NAMES = {
+    "min_ngram_length": "ngram_min_length",
+    "max_ngram_length": "ngram_max_length",
+    "max_connections": "m",
+    "construction_ef": "ef_construction",
+}
+_HINTS = {"lance.ivf.max_iters": "max_iterations", "lance.ivf.sample_rate": "sample_rate"}
+_ELEMENTS_VERSION = 3
+"""The first version of a text index that can take each element of a list as a document."""
+
+
+class Index(NamedTuple):
+    name: str
+    column: str
+    config: Any
+
+
+def indexes_of(table: Any) -> list[Index]:
+    """Partitions are left to suit the new size, unless the source has a size for them."""
+    return [Index(i.name, i.columns[0], _config(table, i)) for i in table.list_indices()]
+
+
+def _config(table: Any, index: Any) -> Any:
+    kind = getattr(lancedb.index, index.index_type, None)
+    if index.index_type == "BloomFilter":
+        return lancedb.index.ScalarPlugin("bloomfilter")
+    if kind is None:
+        raise InputError(f"its index {index.name!r} cannot be made again; drop that index first")
+    details = dict(index.index_details or {})
+    for group in ("compression", "hnsw", "runtime_hints"):
+        details |= details.get(group) or {}
+    options = {_OPTION_NAMES.get(name, name): value for name, value in details.items()}
+    options |= {option: int(details[hint]) for hint, option in _HINTS.items() if hint in details}
+    options["distance_type"] = str(details.get("metric_type")).lower()
+    if kind is lancedb.index.FTS and _is_of_elements(table, index):
+        options["document_granularity"] = "list_element"
+    known = inspect.signature(kind).parameters
+    return kind(**{name: value for name, value in options.items() if name in known})
+
+
+def _is_of_elements(table: Any, index: Any) -> bool:
+    """A table does not say so, but it refuses to plan a query of the wrong kind."""
+    query = lancedb.query.MatchQuery("a", index.columns[0], document_granularity="list_element")
+    try:
+        table.search(query).explain_plan()
+    except (RuntimeError, ValueError):
+        return False
+    return index.index_version >= _ELEMENTS_VERSION
