@@ -200,7 +200,6 @@ def test_a_folder_keeps_its_record_and_what_was_added(qdrant, sample, tmp_path):
         client.create_collection("b", client.get_collection("a").config.params.vectors)
         store = open_store(target)  # while the client has it open
         assert record_of(store).documents == 6
-        assert store.some(docs[0].size + 1).ids.tolist() == [0, 1]
     before = contents(tmp_path / "db/collection")
     with pytest.raises(InputError, match="1 of its documents came in"):
         voroprune.write(docs[:6], target, overwrite=True)

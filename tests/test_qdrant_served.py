@@ -192,9 +192,6 @@ def test_the_record_is_the_targets_own_and_costs_no_scroll(server, url, docs):
     assert record_of(open_store(url + "five")).documents == 5
     assert (small.documents, np.isin(full.marks, small.marks).any()) == (12, False)
     assert not [path for _, path, _ in server.log if "points" in path]
-    some = open_store(url + "docs").some(2 * 8 * 128)
-    assert (some.ids.tolist(), np.array_equal(some.vectors, docs[:2].vectors)) == ([0, 1], True)
-    assert len([path for _, path, _ in server.log if "points" in path]) == 1
 
 
 def test_overwrite_replaces_only_what_can_go(qdrant, server, client, url, docs):

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from voroprune.errors import InputError
 from voroprune.ragged import Ragged, spans
+from voroprune.strings import compact, joined, strings
 
 BATCH_VALUES = 1 << 20
 """Numbers in a batch of vectors: 8,192 rows at width 128."""
@@ -116,7 +117,7 @@ class Collection(Ragged):
         return Collection(
             np.concatenate([part.vectors for part in parts]),
             np.concatenate([part.lengths for part in parts]),
-            np.concatenate([part.ids for part in parts]),
+            joined([part.ids for part in parts]),
             {key: _join([part.token_data[key] for part in parts]) for key in first.token_data},
             {key: _join([part.columns[key] for part in parts]) for key in first.columns},
             first.metadata,
@@ -234,18 +235,32 @@ def not_floats(what: str) -> InputError:
 
 def checked_ids(ids: ArrayLike, count: int) -> np.ndarray:
     """The ids as an array of strings or of integers."""
-    ids = np.asarray(ids)
-    if ids.dtype.kind in "OT":
-        ids = np.array(ids.tolist())
+    ids = id_array(ids)
     if ids.shape != (count,):
         raise InputError(f"there are {ids.size:,} ids for {count:,} documents; give one each")
     if ids.dtype.kind == "S":
-        return np.strings.decode(ids, "utf-8", "backslashreplace")
-    if ids.dtype.kind not in "iuU":
+        ids = np.strings.decode(ids, "utf-8", "backslashreplace")
+    if ids.dtype.kind not in "iuUT":
         if count:
             raise InputError(f"the ids are {ids.dtype}; give a string or an integer for each")
         return ids.astype(np.int64)
-    return ids
+    return compact(ids)
+
+
+def id_array(ids: Any) -> np.ndarray:
+    if isinstance(ids, np.ndarray) and ids.dtype.kind == "O":
+        ids = ids.tolist()
+    if not isinstance(ids, list | tuple) or not ids:
+        return np.asarray(ids)
+    if all(isinstance(id_, str) for id_ in ids):
+        return strings(ids)
+    if all(isinstance(id_, int | np.integer) and not isinstance(id_, bool) for id_ in ids):
+        # NumPy would make floats of small and huge numbers together, and lose their last digits.
+        low, high = min(map(int, ids)), max(map(int, ids))
+        if high >= 1 << 63 or low < -(1 << 63):
+            fits = low >= 0 and high < 1 << 64
+            return np.array(ids, np.uint64) if fits else strings(list(map(str, ids)))
+    return np.asarray(ids)
 
 
 def checked_batches(source: Source) -> Iterator[Collection]:
@@ -255,7 +270,7 @@ def checked_batches(source: Source) -> Iterator[Collection]:
         require_finite(batch, source.name)
         ids.append(batch.ids)
         yield batch
-    require_distinct(np.concatenate(ids), source.name)
+    require_distinct(joined(ids), source.name)
 
 
 def require_finite(batch: Collection, name: str) -> None:
@@ -265,7 +280,7 @@ def require_finite(batch: Collection, name: str) -> None:
         row = np.argmax((bits >= infinity).any(axis=1))
         document = np.searchsorted(batch.offsets, row, "right") - 1
         raise InputError(
-            f"{name}: document {batch.ids[document].item()!r} has NaN or infinity in "
+            f"{name}: document {batch.ids.item(document)!r} has NaN or infinity in "
             f"row {row - batch.offsets[document]}; encode it again or leave it out"
         )
 
@@ -275,7 +290,7 @@ def require_distinct(ids: np.ndarray, name: str) -> None:
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if len(repeated):
         raise InputError(
-            f"{name}: the id {repeated[0].item()!r} occurs more than once; "
+            f"{name}: the id {repeated.item(0)!r} occurs more than once; "
             "give each document its own id"
         )
 
@@ -299,7 +314,7 @@ def _take(data: Any, rows: slice | np.ndarray) -> Any:
 
 def _join(arrays: list[Any]) -> Any:
     if isinstance(arrays[0], np.ndarray):
-        return np.concatenate(arrays)
+        return joined(arrays)
     import pyarrow as pa
 
     return pa.concat_arrays(arrays)

@@ -11,7 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from voroprune import stores
-from voroprune.collection import Collection, Source, batch_rows, checked_ids, not_floats, unmasked
+from voroprune.collection import (
+    Collection,
+    Source,
+    batch_rows,
+    checked_ids,
+    id_array,
+    not_floats,
+    unmasked,
+)
 from voroprune.errors import InputError, blaming
 from voroprune.spill import scratch
 from voroprune.stores.base import Store
@@ -128,7 +136,7 @@ class _Arrays:
             yield from self._batches()
 
     def _batches(self) -> Iterator[Collection]:
-        ids = None if self.ids is None else checked_ids(self.ids, np.asarray(self.ids).size)
+        ids = None if self.ids is None else checked_ids(given := id_array(self.ids), given.size)
         done = 0
         for model, arrays in self._groups():
             stop = done + len(arrays)
@@ -140,10 +148,10 @@ class _Arrays:
                 np.arange(done, stop) if ids is None else ids[done:stop],
             )
             done = stop
-        for option, given in (("ids", ids), ("masks", self.masks)):
-            if given is not None and len(given) != done:
+        for option, own in (("ids", ids), ("masks", self.masks)):
+            if own is not None and len(own) != done:
                 raise InputError(
-                    f"there are {len(given):,} {option} for {done:,} documents; give one each"
+                    f"there are {len(own):,} {option} for {done:,} documents; give one each"
                 )
 
     def _groups(self) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:

@@ -58,7 +58,7 @@ def summarise(store: Store) -> dict[str, Any]:
         facts |= {
             "shrunk_documents": int(census.is_shrunk.sum()),
             "unshrunk_documents": int(census.is_full.sum()),
-            "warning": census.warning(),
+            "warning": census.warning(store.name),
         }
     return facts
 

@@ -11,6 +11,7 @@ from voroprune.digests import digests_of
 from voroprune.kernels.rows import widened
 from voroprune.ragged import Ragged
 from voroprune.stores.base import DOCUMENT_ID
+from voroprune.strings import as_text, joined
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ class Catalog:
             parts.append((batch.ids, tokens.lengths, digests))
             if DOCUMENT_ID in batch.columns:
                 names += batch.columns[DOCUMENT_ID].tolist()
-        ids, lengths, digests = map(np.concatenate, zip(*parts, strict=True))
+        ids, lengths, digests = map(joined, zip(*parts, strict=True))
         named = as_text(np.array(names, object)) if names and are_numbers(ids) else None
         return Catalog(ids, lengths, digests, tuple(batch.columns), named)
 
@@ -54,11 +55,6 @@ class Catalog:
         """If passages share names: for each, a number that stands for its name."""
         groups = None if self.names is None else _places(self.names)
         return None if groups is None or groups.max() + 1 == len(groups) else groups
-
-
-def as_text(ids: np.ndarray) -> np.ndarray:
-    """Labels compare ids as text. In this type, one long id does not widen all others."""
-    return ids.astype(np.dtypes.StringDType(), copy=False)
 
 
 def _places(ids: np.ndarray) -> np.ndarray:

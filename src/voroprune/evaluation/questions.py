@@ -11,7 +11,7 @@ import numpy as np
 
 from voroprune.collection import Collection, Source
 from voroprune.errors import InputError
-from voroprune.evaluation.catalog import Catalog, are_numbers, as_text
+from voroprune.evaluation.catalog import Catalog, are_numbers
 from voroprune.evaluation.qrels import Labels, Qrels, read_qrels
 from voroprune.evaluation.search import Hits, place_of, read_queries, require_width
 from voroprune.id_maps import Numbered, ids_of, read_ids
@@ -19,6 +19,7 @@ from voroprune.inputs import Documents
 from voroprune.models import recorded_model, require_same_model
 from voroprune.paths import PathLike, as_path, is_url
 from voroprune.stores.base import DOCUMENT_ID
+from voroprune.strings import as_text
 from voroprune.texts import read_texts, text_file
 
 _ID_NAME = re.compile(r"(doc|document|corpus|passage|query|p|q)?[_-]?(ids?|no)", re.IGNORECASE)
@@ -67,10 +68,10 @@ class Questions:
         if not len(asked):
             raise InputError(f"{place}: there are no queries; give at least one")
         if not asked.lengths.all():
-            empty = asked.ids[np.argmin(asked.lengths)].item()
+            empty = asked.ids.item(np.argmin(asked.lengths))
             raise InputError(f"{place}: query {empty!r} is empty; leave it out")
         if qrels is not None:
-            labels = labels_of(asked.ids.astype(str).tolist(), labels, place_of(qrels, "qrels"))
+            labels = labels_of(as_text(asked.ids).tolist(), labels, place_of(qrels, "qrels"))
             _require_ids(place, asked.ids, asked.columns)
         places = place_of(qrels, "qrels"), place_of(ids, "ids")
         has_ids = not (isinstance(queries, list | tuple) or are_numbers(asked.ids))
@@ -78,13 +79,13 @@ class Questions:
 
     def fewer(self, most: int) -> "Questions":
         """A fixed random choice of the queries, the judged ones first."""
-        ids = self.queries.ids.astype(str)
+        ids = as_text(self.queries.ids)
         shuffled = np.random.default_rng(0).permutation(len(ids))
         is_unjudged = [id_ not in self.labels for id_ in ids[shuffled].tolist()]
         return self.only(np.sort(shuffled[np.argsort(is_unjudged, kind="stable")][:most]))
 
     def only(self, chosen: np.ndarray) -> "Questions":
-        ids = self.queries.ids[chosen].astype(str).tolist()
+        ids = as_text(self.queries.ids[chosen]).tolist()
         labels = {id_: self.labels[id_] for id_ in ids if id_ in self.labels}
         return replace(self, queries=self.queries.take(chosen), labels=labels)
 

@@ -1,7 +1,6 @@
 """Texts to vectors, through a late-interaction model."""
 
 import json
-import math
 import shutil
 from collections.abc import Iterator
 from itertools import islice
@@ -19,6 +18,8 @@ from voroprune.integrations.text_models import TextModel
 from voroprune.models import MODEL
 from voroprune.paths import PathLike, as_path
 from voroprune.stores import open_target, write_store
+from voroprune.stores.atomic import make_parents
+from voroprune.stores.privacy import Privacy
 from voroprune.texts import read_texts, text_file
 from voroprune.tokens import VOCABULARY
 
@@ -85,6 +86,7 @@ def encode(
     if output.path is None:
         raise InputError(f"{output.name}: encode to a local path, and convert that")
     output.check(overwrite, [path, model])
+    output.privacy = Privacy.of(path)
     require_whole("batch_size", batch_size, 1)
     if as_queries and length is not None:
         raise InputError("length applies to documents, and the model sets that of queries; drop it")
@@ -108,7 +110,9 @@ def encode(
                 write_store([encoder(ids, contents, as_queries, batch_size)], file)
             yield read(file)
 
-    output.write(progress.counted(batches(), "Encoding", total), overwrite, math.inf)
+    make_parents(shards, output.privacy)
+    shards.mkdir(0o700, exist_ok=True)
+    output.save(progress.counted(batches(), "Encoding", total), overwrite)
     shutil.rmtree(shards)
 
 

@@ -32,7 +32,7 @@ def hurt_queries(
         return []
     questions, overlaps = study.contest.questions, study.contest.overlaps(outcome.hits)[0]
     ids, known = (
-        questions.queries.ids.astype(str).tolist(),
+        list(map(str, questions.queries.ids.tolist())),
         vocabulary_of(questions.queries) or vocabulary,
     )
     pairs = zip(*study.contest.ndcgs(outcome.hits), strict=True) if questions.labels else ()

@@ -17,6 +17,7 @@ from voroprune.errors import InputError
 from voroprune.pipeline.steps import Arrays, Step
 from voroprune.ragged import Ragged
 from voroprune.stores.arrays import open_arrays
+from voroprune.strings import storable
 
 _GROUPS = ("token_data", "columns", "metadata")
 
@@ -44,7 +45,7 @@ class Checkpoints:
         unfinished = self.folder / f"{secrets.token_hex(8)}.tmp"
         try:
             with unfinished.open("wb") as file:
-                np.savez(file, allow_pickle=False, **result)
+                np.savez(file, allow_pickle=False, **storable(result))
                 file.flush()
                 os.fsync(file.fileno())
             unfinished.replace(self.folder / f"{shard}.npz")

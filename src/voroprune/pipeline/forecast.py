@@ -20,10 +20,11 @@ from voroprune.pipeline.run import Run
 from voroprune.pipeline.survey import SAMPLE_VALUES, survey
 from voroprune.sizes import readable_size
 from voroprune.stores import base
-from voroprune.stores.base import Store, Target, selected, spread
+from voroprune.stores.base import Store, Target, selected
 
 Result = TypeVar("Result")
 
+_RUNS = 64
 _DOCUMENT_BYTES = 150  # lengths, digests, limits and counts, and ids while they are compared
 _READS = 3
 
@@ -72,7 +73,7 @@ def forecast(
             f"a dry run cannot search for {budget.goals[0]} and needs keep; see 'curve'"
         )
     sizes = source.sizes() if isinstance(source, Store) else _sizes(source)
-    numbers = spread(sizes, base.SHARD_VALUES)
+    numbers = _spread(sizes)
     if not sizes[numbers].sum():
         raise InputError(f"{source.name}: there are no vectors to judge by")
     sample = Collection.concatenate(selected(source, numbers))
@@ -121,6 +122,16 @@ def forecast(
 
 def _sizes(source: Source) -> np.ndarray:
     return np.concatenate([batch.lengths * batch.width for batch in source.batches()])
+
+
+def _spread(sizes: np.ndarray) -> np.ndarray:
+    """Short runs of documents from all over the collection, about a shard in all."""
+    count = int(len(sizes) * min(1, base.SHARD_VALUES / max(1, sizes.sum())))
+    runs = max(1, min(_RUNS, count))
+    starts = np.arange(runs) * len(sizes) // runs
+    return np.unique(
+        np.minimum(starts[:, None] + np.arange(-(-max(count, 1) // runs)), len(sizes) - 1)
+    )[: len(sizes)]
 
 
 def _timed(work: Callable[[], Result]) -> tuple[Result, float]:

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import chain
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from voroprune.collection import (
     TOKEN_DATA,
@@ -25,6 +26,7 @@ from voroprune.ragged import Ragged
 from voroprune.recognition import Recogniser
 from voroprune.recognition.marks import marks_of, no_marks
 from voroprune.stores.base import Form, Store, selected, shards_of
+from voroprune.strings import joined
 from voroprune.tokens import frequencies_in, merged_frequencies
 
 MAX_LENGTH = 1 << 15
@@ -86,7 +88,7 @@ def survey(
     for part in engine.results(step, "Checking"):
         frequencies = merged_frequencies(frequencies, part.pop("frequencies").T)
         parts.append(part)
-    require_distinct(np.concatenate([part.pop("ids") for part in parts]), source.name)
+    _require_distinct(np.concatenate([part.pop("ids") for part in parts]), source)
     found = {name: np.concatenate([part.pop(name) for part in parts]) for name in [*parts[0]]}
     lengths, digests = found["lengths"], found["digests"]
     is_done = sparing.verdicts(found["signs"]) if sparing else np.zeros(len(lengths), bool)
@@ -142,7 +144,7 @@ def _outline(
     tokens = batch.without_padding()
     if tokens.lengths.max(initial=0) > MAX_LENGTH:
         raise InputError(
-            f"{name}: document {tokens.ids[tokens.lengths.argmax()].item()!r} has "
+            f"{name}: document {tokens.ids.item(tokens.lengths.argmax())!r} has "
             f"{tokens.lengths.max():,} vectors, and the limit is {MAX_LENGTH:,}; split it"
         )
     for need in needs:
@@ -162,9 +164,24 @@ def _outline(
         "strays": np.array([strays(norms)]),
         "signs": sparing.signs(tokens) if sparing else np.empty(0, np.int8),
         "marks": marks_of(tokens) if sparing and len(sparing.marks) else no_marks(),
-        "ids": tokens.ids,
+        "ids": _hashed(tokens.ids),
         "frequencies": frequencies_in(tokens).T if "token_ids" in needs else np.empty((0, 2), int),
     }
+
+
+def _hashed(ids: np.ndarray) -> np.ndarray:
+    if ids.dtype.kind in "iu":
+        return ids.astype(np.uint64)
+    texts = (id_.encode(errors="surrogatepass") for id_ in ids.tolist())
+    return np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(ids))
+
+
+def _require_distinct(hashes: np.ndarray, source: Source) -> None:
+    """The ids themselves are read again only if two of their hashes are the same."""
+    ordered = np.sort(hashes)
+    if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
+        suspects = selected(source, np.flatnonzero(np.isin(hashes, repeated)))
+        require_distinct(joined([batch.ids for batch in suspects]), source.name)
 
 
 def _lowest(digests: np.ndarray, lengths: np.ndarray, width: int) -> np.ndarray:

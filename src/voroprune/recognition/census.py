@@ -1,5 +1,6 @@
 """Which documents of a collection are shrunk, by what its record says."""
 
+import shlex
 from typing import NamedTuple
 
 import numpy as np
@@ -30,14 +31,14 @@ class Census(NamedTuple):
     def is_mixed(self) -> bool:
         return bool(self.is_shrunk.any() and self.is_full.any())
 
-    def warning(self) -> str | None:
+    def warning(self, name: str) -> str | None:
         """For a collection that was shrunk, if it now has documents that are not."""
         if not (full := np.count_nonzero(self.is_full)):
             return None
-        cure = "'voroprune shrink THIS NEW', with no budget, shrinks"
+        cure = f"'voroprune shrink {shlex.quote(name)} NEW', with no budget, shrinks"
         if not self.is_mixed:
-            return f"It was shrunk once, but none of its documents is any more; {cure} them again."
+            return f"{name} was shrunk, but none of its documents is any more; {cure} them again."
         return (
-            f"It mixes {np.count_nonzero(self.is_shrunk):,} shrunk documents with {full:,} "
+            f"{name} mixes {self.is_shrunk.sum():,} shrunk documents with {full:,} "
             f"unshrunk ones, which outrank them; {cure} only those."
         )

@@ -19,6 +19,7 @@ from numpy.lib import format as npy
 
 from voroprune.errors import InputError, blaming, one_line
 from voroprune.spill import spilled
+from voroprune.strings import JSON, VARYING
 
 # What zipfile and NumPy's header parser raise at a damaged file.
 _DAMAGE = (
@@ -83,6 +84,21 @@ class ArrayReader:
         return array.astype(self.dtype.newbyteorder("="), copy=False)
 
 
+class _TextReader(ArrayReader):
+    """Strings of varying width."""
+
+    def __init__(self, name: str, file: IO[bytes], size: int) -> None:
+        super().__init__(name, file, size)
+        self._texts = np.array(json.loads(super().whole().tobytes()), VARYING)
+        self.shape, self.dtype = self._texts.shape, VARYING
+
+    def rows(self, start: int, stop: int) -> np.ndarray:
+        return self._texts[start:stop]
+
+    def whole(self) -> np.ndarray:
+        return self._texts
+
+
 @contextmanager
 def open_arrays(path: Path, content: bytes | None = None) -> Iterator[dict[str, ArrayReader]]:
     """The arrays at `path` by name. Any fault found inside the block is put down to `path`.
@@ -109,7 +125,12 @@ def open_arrays(path: Path, content: bytes | None = None) -> Iterator[dict[str, 
                 for info in archive.infolist()
                 if info.filename.endswith(".npy")
             ]
-        yield {name: ArrayReader(name, file, size) for name, file, size in members}
+        yield {
+            name.removesuffix(JSON): (_TextReader if name.endswith(JSON) else ArrayReader)(
+                name, file, size
+            )
+            for name, file, size in members
+        }
 
 
 def read_npy(path: Path) -> np.ndarray:
@@ -151,12 +172,8 @@ class ArrayWriter:
         self._file = file
         self._model: np.ndarray | None = None
         self._rows = 0
-        self._strings: list[np.ndarray] = []
 
     def append(self, rows: np.ndarray) -> None:
-        if rows.dtype.kind in "SU":  # their type depends on the longest, so they have to wait
-            self._strings.append(rows)
-            return
         if self._model is None:
             self._model = rows[:0].copy()
             self._write_header(self._model)
@@ -165,11 +182,9 @@ class ArrayWriter:
         self._rows += len(rows)
 
     def finish(self) -> None:
-        if self._model is None:
-            np.save(self._file, np.concatenate(self._strings), allow_pickle=False)
-        else:
-            self._file.seek(0)
-            self._write_header(self._model)
+        assert self._model is not None
+        self._file.seek(0)
+        self._write_header(self._model)
 
     def _write_header(self, model: np.ndarray) -> None:
         shape = (self._rows, *model.shape[1:])

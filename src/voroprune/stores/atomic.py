@@ -132,9 +132,7 @@ def staged(
             flush(new)
             check_target(target, overwrite, (), is_part)
             privacy = Privacy.of(privacy, real)
-            for folder in reversed([folder for folder in real.parents if not folder.exists()]):
-                folder.mkdir(exist_ok=True)
-                privacy.apply(folder, real)
+            make_parents(real, privacy)
             privacy.apply(new, real)
             if not real.exists() or not (real.is_dir() or new.is_dir()):
                 new.replace(real)
@@ -143,6 +141,12 @@ def staged(
                 new.rename(real)
         finally:
             tidy()
+
+
+def make_parents(path: Path, privacy: Privacy) -> None:
+    for folder in reversed([folder for folder in path.parents if not folder.exists()]):
+        folder.mkdir(exist_ok=True)
+        privacy.apply(folder, path)
 
 
 def _mark(real: Path) -> str:

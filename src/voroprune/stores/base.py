@@ -32,7 +32,6 @@ RECORD = "_voroprune.record"
 UNSET = "unset"
 """The metric of a store where each query chooses one, and the default is no dot product."""
 
-_RUNS = 64
 _EMPTY_MARK = marks_of(Collection(np.empty((0, 1)), [0]))  # as a deleted document may stay
 
 Block = tuple[int, Collection]
@@ -80,11 +79,6 @@ class Store(ABC):
 
     def batches(self) -> Iterator[Collection]:
         return (block for _, block in self.blocks())
-
-    def some(self, values: int) -> Collection:
-        """Documents with about that many numbers in all, without reading the others."""
-        numbers = spread(self.sizes(), values)
-        return Collection.concatenate(selected(self, numbers) if len(numbers) else self.batches())
 
     def record(self) -> bytes | None:
         """What the `Target` that wrote this store left in it."""
@@ -147,7 +141,7 @@ class Floats(Form):
             vectors = small.vectors.astype(self.dtype)
         is_lost = np.isinf(vectors).any(axis=1) | (token_rows(vectors) != token_rows(small.vectors))
         if is_lost.any():
-            document = small.ids[small.owners()[is_lost.argmax()]].item()
+            document = small.ids.item(small.owners()[is_lost.argmax()])
             raise InputError(
                 f"document {document!r} has values beyond the range of {self.dtype}; "
                 "choose a wider dtype"
@@ -275,16 +269,6 @@ def record_of(source: object) -> Record | None:
         return getattr(source, "record", None)
     content = source.record()
     return Record.from_bytes(content, source.name) if content else None
-
-
-def spread(sizes: np.ndarray, values: int) -> np.ndarray:
-    """Short runs of documents from all over a collection, with about that many numbers in all."""
-    count = int(len(sizes) * min(1, values / max(1, sizes.sum())))
-    runs = max(1, min(_RUNS, count))
-    starts = np.arange(runs) * len(sizes) // runs
-    return np.unique(
-        np.minimum(starts[:, None] + np.arange(-(-max(count, 1) // runs)), len(sizes) - 1)
-    )[: len(sizes)]
 
 
 def selected(source: Source, numbers: np.ndarray) -> Iterator[Collection]:

@@ -9,6 +9,7 @@ from voroprune.stores.base import Store, record_of
 from voroprune.stores.local import LocalTarget
 from voroprune.stores.numpy_files import NumpyStore, write_folder, write_npz
 from voroprune.stores.record import Record
+from voroprune.strings import JSON
 
 _FILES = (".npz", ".parquet")
 _PART = "part-0.parquet"
@@ -52,7 +53,7 @@ class FileTarget(LocalTarget):
         if not (self.path / "vectors.npy").exists():
             return file == Path(_PART)
         names = (*_OWN_ARRAYS, *(record_of(NumpyStore(self.path)) or Record()).arrays)
-        return file in [Path(f"{name}.npy") for name in names]
+        return file in [Path(f"{name}{end}.npy") for name in names for end in ("", JSON)]
 
     def opened(self) -> Store:
         from voroprune.stores import open_store

@@ -2,7 +2,7 @@
 
 import shutil
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from voroprune.errors import InputError
 from voroprune.ragged import Ragged, offsets_of
 from voroprune.stores.arrays import ArrayReader, ArrayWriter, array_files, open_arrays
 from voroprune.stores.base import Block, Store, wanted_spans
+from voroprune.strings import compact, joined, storable, strings
 
 _RECORD_ARRAY = "_voroprune_record"
 
@@ -42,9 +43,8 @@ class NumpyStore(Store):
         with open_arrays(self.path) as arrays:
             vectors, lengths = _pop_layout(arrays)
             arrays.pop(_RECORD_ARRAY, None)
-            ids = np.arange(len(lengths))
-            if "ids" in arrays:
-                ids = checked_ids(arrays.pop("ids").whole(), len(lengths))
+            if (ids := arrays.pop("ids", None)) and ids.shape != lengths.shape:
+                checked_ids(ids.whole(), len(lengths))
             members, member_lengths = _pop_members(arrays, len(lengths))
             token_data, columns, metadata = _sorted_by_role(arrays, vectors.shape[0], len(lengths))
             offsets, member_offsets = offsets_of(lengths), offsets_of(member_lengths)
@@ -56,9 +56,9 @@ class NumpyStore(Store):
                 batch = Collection(
                     vectors.rows(*rows),
                     lengths[span],
-                    ids[span],
+                    ids.rows(*edges) if ids else np.arange(*edges),
                     {name: array.rows(*rows) for name, array in token_data.items()},
-                    {name: array.rows(*edges) for name, array in columns.items()},
+                    {name: compact(array.rows(*edges)) for name, array in columns.items()},
                     metadata,
                 )
                 if members:
@@ -111,18 +111,27 @@ def _sorted_by_role(
 def write_folder(batches: Iterable[Collection], folder: Path) -> None:
     folder.mkdir()
     writers: dict[str, ArrayWriter] = {}
+    texts: dict[str, list[np.ndarray]] = {}  # their type depends on the longest, so they wait
     with ExitStack() as stack:
-        for batch in batches:
-            arrays = _named_arrays(batch)
-            if not writers:
-                for name in arrays:
+        for number, batch in enumerate(batches):
+            if not number:
+                _save_all(folder, batch.metadata)
+            for name, data in _named_arrays(batch).items():
+                if (array := _plain(name, data)).dtype.kind in "SUT":
+                    texts.setdefault(name, []).append(compact(array))
+                    continue
+                if name not in writers:
                     writers[name] = ArrayWriter(stack.enter_context(_create(folder, name)))
-                for name, array in batch.metadata.items():
-                    np.save(stack.enter_context(_create(folder, name)), array, allow_pickle=False)
-            for name, array in arrays.items():
-                writers[name].append(_plain(name, array))
+                writers[name].append(array)
         for writer in writers.values():
             writer.finish()
+    _save_all(folder, {name: joined(parts) for name, parts in texts.items()})
+
+
+def _save_all(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    for name, array in storable(arrays).items():
+        with _create(folder, name) as file:
+            np.save(file, array, allow_pickle=False)
 
 
 def write_npz(batches: Iterable[Collection], path: Path, record: Callable[[], bytes]) -> None:
@@ -164,7 +173,7 @@ def _plain(name: str, data: Any) -> np.ndarray:
         data = to_numpy(data)
     elif data.dtype.hasobject:
         values = data.tolist()
-        data = np.array(values, str) if all(isinstance(item, str) for item in values) else None
+        data = strings(values) if all(isinstance(item, str) for item in values) else None
     if data is None:
         raise InputError(
             f"the column {name!r} has missing or nested values, which NumPy files cannot hold; "

@@ -18,6 +18,7 @@ from voroprune.paths import PathLike
 from voroprune.pipeline.pieces import Piece
 from voroprune.pipeline.settings import checked_settings
 from voroprune.stores.base import numbered
+from voroprune.strings import as_text
 from voroprune.studies.cells import Grid, cell_shares, token_errors
 from voroprune.studies.sweep import studied
 from voroprune.tokens import texts_of, vocabulary_of
@@ -162,7 +163,7 @@ def explain(
         piece = Piece.of(batch, np.array([number]))
         if not piece.tokens.lengths[0]:
             raise InputError(
-                f"{study.source.name}: document {batch.ids[0].item()!r} is empty; choose another"
+                f"{study.source.name}: document {batch.ids.item(0)!r} is empty; choose another"
             )
         shape = Grid.of(grid, piece.tokens.lengths)
         _, reducer, _ = next(study.reducers(settings, [keep], also=[number]))
@@ -204,7 +205,7 @@ def explain(
         before, after = _best(asked, tokens.vectors, positions), _best(asked, stored, kept)
         matches = list(map(Match, texts, *before, *after))
     return Explanation(
-        batch.ids[0].item(), str(settings.method), keep, list(map(Token, *columns)), matches, shape
+        batch.ids.item(0), str(settings.method), keep, list(map(Token, *columns)), matches, shape
     )
 
 
@@ -216,7 +217,7 @@ def _best(query: Collection, vectors: np.ndarray, positions: np.ndarray) -> tupl
 def _found(source: Source, id_: str | int) -> tuple[int, Collection]:
     examples: list[str] = []
     for first, batch in numbered(source.batches()):
-        for place in np.flatnonzero(batch.ids.astype(str) == str(id_)).tolist():
+        for place in np.flatnonzero(as_text(batch.ids) == str(id_)).tolist():
             return first + place, batch[place : place + 1]
         examples = examples or batch.ids[:3].tolist()
     raise InputError(

@@ -10,6 +10,7 @@ import numpy as np
 
 from voroprune.stores.arrays import read_json, reading
 from voroprune.stores.plaid.pickles import plain_loads
+from voroprune.strings import strings
 
 _PYLATE = ("plaid_ids_to_documents_ids.pkl", "plaid_ids_to_documents_ids.sqlite")
 _RAGATOUILLE = "pid_docid_map.json"
@@ -65,7 +66,7 @@ def read_names(folder: Path, has_vectors: np.ndarray) -> np.ndarray | None:
         # An add after a delete leaves this map with stale pids, but still in the right order.
         in_order = (names[pid] for pid in sorted(names))
         names = dict(zip(np.flatnonzero(has_vectors).tolist(), in_order, strict=True))
-    return np.array([str(names.get(pid, f"deleted-{pid}")) for pid in range(len(has_vectors))], str)
+    return strings([str(names.get(pid, f"deleted-{pid}")) for pid in range(len(has_vectors))])
 
 
 def _loads(data: bytes) -> Any:

@@ -35,6 +35,7 @@ from voroprune.stores.qdrant.settings import (
     note_in,
     settings_of,
 )
+from voroprune.strings import strings
 
 PAYLOAD = "payload"
 """The column with each point's payload, as JSON."""
@@ -81,16 +82,6 @@ class QdrantStore(Store):
 
     def stamp(self) -> object:
         return self._snapshot.disk_bytes(), self._digest.hexdigest()
-
-    def some(self, values: int) -> Collection:
-        """The points with the lowest ids, since a scroll cannot skip."""
-        points: list[Point] = []
-        for point in self._points(min(values, BATCH_VALUES)):
-            points.append(point)
-            if (values := values - np.size(point.vectors.get(self.field) or ())) <= 0:
-                break
-        page = self._documents(points)
-        return _numbered(page) if _are_numbered(points) else page
 
     def record(self) -> bytes | None:
         if (note := note_in(self.settings)).get("vector") != self.field:
@@ -201,7 +192,7 @@ class QdrantStore(Store):
         if self.metric == "cosine":
             _normalise(rows)
         page = Collection(rows, lengths, None, None, columns)
-        page.ids = np.array(ids, str)
+        page.ids = strings(ids)
         return page
 
 
