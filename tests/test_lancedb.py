@@ -251,7 +251,7 @@ def test_rows_that_were_added_with_few_columns_are_read(target, sample, tmp_path
     ids = before.token_data["token_ids"].tolist()
     assert grown.token_data["token_ids"].to_pylist() == ids + [None] * len(new)
     voroprune.shrink(grown[20:], tmp_path / "n.lance", keep=0.5, method=method)
-    assert open_store(tmp_path / "n.lance").some(1).ids.tolist() == ["new"]
+    assert voroprune.read(tmp_path / "n.lance").ids.tolist() == ["new"]
     output = open_target(tmp_path / "copy.lance", open_store(tmp_path / "s.lance"))
     output.save([grown.replaced(members=grown.members if method == "ward" else None)], False)
     copy = target._conn.open_table("copy")
@@ -301,15 +301,3 @@ def test_the_printed_line_adds_documents(target, sample, tmp_path):
     assert_same(added, voroprune.shrink(new, profile=tmp_path / "s.lance"))
     assert 0 < len(added.vectors) < len(new.vectors) / 2
     assert added.ids.tolist() == ["a", "b"]
-
-
-def test_some_documents_are_read_without_the_others(lancedb, tmp_path, monkeypatch):
-    monkeypatch.setattr("voroprune.stores.lance._GAP_VALUES", 1000)
-    docs = random_docs([20] * 100)
-    lancedb.connect(tmp_path).create_table("t", table_of(docs)).delete("id < 20")
-    store, seen = open_store(tmp_path / "t.lance"), []
-    read = store.records
-    store.records = lambda *args: (seen.append(len(rows[2])) or rows for rows in read(*args))
-    some = store.some(4 * 320)
-    assert (some.ids.tolist(), sum(seen)) == ([20, 40, 60, 80], 4)
-    assert_same(some, docs[20::20])

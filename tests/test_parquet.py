@@ -123,17 +123,3 @@ def test_the_record_of_an_added_part_is_not_the_folders(tmp_path):
     folder = shrunk_folder(tmp_path)
     write_parquet([Collection(NEW[0], [3], [9])], folder / "a.parquet", lambda: b"other")
     assert record_of(open_store(folder)).documents == 2
-
-
-def test_some_documents_are_read_without_the_others(tmp_path, monkeypatch):
-    monkeypatch.setattr("voroprune.stores.parquet.BATCH_VALUES", 400)
-    docs = random_docs([10] * 400)
-    table = pa.table({"vectors": [doc.tolist() for doc in docs], "weights": [[1.0] * 10] * 400})
-    pq.write_table(table, tmp_path / "in.parquet", row_group_size=100)
-    store, seen = open_store(tmp_path / "in.parquet"), []
-    read = store.records
-    store.records = lambda *args: (seen.append(len(rows[2])) or rows for rows in read(*args))
-    some = store.some(8 * 160)
-    assert_same(some, [docs[number] for number in some.ids])
-    assert set(some.ids // 100) == {0, 1, 2, 3}
-    assert 6 <= len(some) <= sum(seen) <= 24

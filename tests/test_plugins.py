@@ -1,11 +1,13 @@
 """The plug-ins, called as their libraries call them."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 from plaid_files import build
 from reference import assert_same
+from test_growth import closest
 from tiny_model import TEXTS
 
 import voroprune
@@ -119,3 +121,38 @@ def test_attention_is_what_each_token_receives(model, require, torch, tmp_path):
     ids = torch.tensor(docs[1:].token_data["token_ids"])[None]
     expected = bert(ids, output_attentions=True).attentions[-1][0].mean(0).sum(0).detach()
     np.testing.assert_allclose(docs[1:].token_data["attention"], expected, rtol=1e-5)
+
+
+def test_a_document_that_is_not_unit_changes_no_other(pooler, torch, sample, method):
+    docs, pool = [torch.tensor(doc).float() for doc in sample[0][:3]], pooler(0.25, method=method)
+    docs[1] *= 3
+    alone = [pool.pool_embeddings([doc])[0] for doc in docs]
+    assert_same(pool.pool_embeddings(docs), alone)
+    assert alone[1].norm(dim=1).min() > 2
+
+
+def test_a_saved_model_holds_no_corpus_vectors(pooling, torch, sample, tmp_path):
+    small = voroprune.shrink(sample[0], tmp_path / "small", keep=0.25, queries=sample[1], protect=1)
+    (tmp_path / "model").mkdir()
+    pooling(profile=small.profile).save(str(tmp_path / "model"))
+    assert sum(file.stat().st_size for file in (tmp_path / "model").iterdir()) < 64_000
+    assert closest((tmp_path / "model/voroprune.profile").read_bytes(), sample[0].vectors) < 0.9
+    docs = [torch.tensor(doc) for doc in sample[0][:5]]
+    expected = voroprune.shrink(docs, profile=tmp_path / "small")
+    assert_same(pooling.load(str(tmp_path / "model")).pool(docs), expected)
+    assert_same(pooling(profile=tmp_path / "small").pool(docs), expected)
+    with pytest.raises(InputError, match="another protect"):
+        pooling(profile=small.profile, protect=0)
+
+
+def test_an_earlier_profile_does_not_leave_with_a_model(pooling, tmp_path):
+    with pytest.raises(InputError, match="holds corpus or query vectors"):
+        pooling(profile=Path(__file__).parent / "format-3/refit.profile").save(str(tmp_path))
+    assert not (tmp_path / "voroprune.profile").exists()
+
+
+def test_vectors_that_are_cut_after_pooling_are_named_as_the_cause(pooling, require, model):
+    encoder, texts = require("sentence_transformers").MultiVectorEncoder(model[0]), ["cats chase"]
+    profile = voroprune.shrink(encoder.encode_document(texts, truncate_dim=4), keep=0.5).profile
+    with pytest.raises(InputError, match="truncate_dim"):
+        encoder.encode_document(texts, truncate_dim=4, token_pooling=pooling(profile=profile))

@@ -91,7 +91,7 @@ def require_agreement(given: Mapping[str, Any], recorded: Settings | Budget, own
     for option, value in given.items():
         if not np.array_equal(value, getattr(recorded, option)):
             raise InputError(
-                f"the {owner} was made with another choice of {option} than this; drop that option"
+                f"the {owner} was made with another {option} setting; drop that option"
             )
 
 

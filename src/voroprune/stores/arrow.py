@@ -10,6 +10,7 @@ import pyarrow as pa
 from voroprune.collection import POSITIONS, Collection
 from voroprune.errors import InputError
 from voroprune.ragged import Ragged, offsets_of
+from voroprune.strings import VARYING, strings
 
 RECORD_KEY = b"voroprune.record"
 
@@ -52,7 +53,7 @@ def to_numpy(column: pa.Array) -> np.ndarray | None:
         size = sizes[0] if len(sizes) else getattr(column.type, "list_size", 0)
         return values.reshape(len(column), size, *values.shape[1:])
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-        return np.array(column.to_pylist(), str)
+        return strings(column.to_pylist())
     values = column.to_numpy(zero_copy_only=False)
     return None if values.dtype.hasobject else values
 
@@ -79,7 +80,7 @@ def from_record_batch(
     widths, values = list_lengths(rows), rows.flatten()
     if (widths != width).any():
         row = np.argmax(widths != width)
-        document = ids[np.searchsorted(np.cumsum(lengths), row, "right")].item()
+        document = ids.item(np.searchsorted(np.cumsum(lengths), row, "right"))
         raise InputError(
             f"document {document!r} has a vector of width {widths[row]}, but the collection has "
             f"width {width}; encode all with one model"
@@ -92,7 +93,7 @@ def from_record_batch(
     for name in [name for name in columns if name in token_columns]:
         column = _filled(columns.pop(name), lengths, is_counted=name == POSITIONS)
         if (is_uneven := list_lengths(column) != lengths).any():
-            document = ids[np.argmax(is_uneven)].item()
+            document = ids.item(np.argmax(is_uneven))
             raise InputError(f"document {document!r} needs one of {name!r} for each vector")
         data = column.flatten()
         token_data[name] = data.to_numpy() if token_columns[name] and not data.null_count else data
@@ -155,6 +156,6 @@ def _to_arrow(data: Any) -> pa.Array:
     if not isinstance(data, np.ndarray):
         return data
     if data.ndim == 1:
-        return pa.array(data)
+        return pa.array(data.tolist(), pa.string()) if data.dtype == VARYING else pa.array(data)
     values = _to_arrow(data.reshape(len(data) * data.shape[1], *data.shape[2:]))
     return pa.FixedSizeListArray.from_arrays(values, data.shape[1])

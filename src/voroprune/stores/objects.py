@@ -57,7 +57,7 @@ class ObjectTarget(Target):
             raise InputError(f"{self.name}: only Parquet can go to object storage; name it so")
         self._object = self._root if suffix == ".parquet" else f"{self._root}/{FIRST_PART}"
         self._local = FileTarget(Path("local.parquet"))
-        self.most_marks = self._local.most_marks
+        self.most_marks, self.record_growth = self._local.most_marks, self._local.record_growth
 
     def needs(self, record: Record) -> bool:
         return self._object != self._root or self._local.needs(record)

@@ -26,7 +26,6 @@ from voroprune.stores.objects import FIRST_PART, file_system, reaching
 from voroprune.stores.table import Records, TableStore, require_vectors
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
-_NEAR_GROUPS = 16
 
 
 class _Group(NamedTuple):
@@ -54,12 +53,14 @@ class ParquetStore(TableStore):
                 f"{self.name}: the folder holds no index, vectors.npy or .parquet files; "
                 "check the path (for PyLate, it is INDEX_FOLDER/INDEX_NAME)"
             )
-        # Parts that a target has gained come after its own, whatever their names.
+        # Parts that a target has gained come after its own, and part-2 before part-10.
         own = (self._root, f"{self._root}/{FIRST_PART}")
         self._own_part = next((part for part in parts if part in own), None)
         is_target = len(parts) > 1 and self._own_part is not None and self.record() is not None
         first, without_ids = 0, []
-        for part in sorted(parts, key=lambda part: is_target and part != self._own_part):
+        if is_target:
+            parts.sort(key=lambda part: (part != self._own_part, _counted(part)))
+        for part in parts:
             groups = self._groups[part] = []
             with self._opened(part) as file:
                 schema = without_record(file.schema_arrow)
@@ -97,16 +98,6 @@ class ParquetStore(TableStore):
                         first += len(records)
                         if not is_wanted(first, stop - first):
                             break
-
-    def near_numbers(self, values: int) -> np.ndarray:
-        """The heads of a few row groups, since one is read from its start."""
-        groups = list(chain(*self._groups.values()))
-        share = max(BATCH_VALUES, values // max(1, min(len(groups), _NEAR_GROUPS)))
-        chosen = groups[:: max(1, len(groups) // _NEAR_GROUPS)]
-        if sum(group.values for group in chosen) < values:
-            chosen = groups
-        heads = [g.first + np.arange(min(g.rows, 1 + g.rows * share // g.values)) for g in chosen]
-        return np.concatenate([np.arange(0), *heads])
 
     def sizes(self) -> np.ndarray:
         groups = list(chain(*self._groups.values()))
@@ -156,7 +147,7 @@ class ParquetStore(TableStore):
             and info.extension.lower() == "parquet"
             and not any(name.startswith((".", "_")) for name in self._below(info.path).parts)
         ]
-        return sorted(parts, key=lambda info: list(map(_counted, self._below(info.path).parts)))
+        return sorted(parts, key=lambda info: self._below(info.path).parts)
 
     def _below(self, part: str) -> PurePosixPath:
         return PurePosixPath(part).relative_to(self._root)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from voroprune.collection import POSITIONS, TOKEN_DATA, Collection, not_floats
 from voroprune.errors import InputError, blaming
 from voroprune.stores.arrow import from_record_batch, is_list, list_lengths
-from voroprune.stores.base import Block, Store, among, numbered, spread
+from voroprune.stores.base import Block, Store, numbered
 
 _LONGEST_TUPLE = 8
 
@@ -35,22 +35,6 @@ class TableStore(Store):
             is_empty = False
         if is_empty:
             yield 0, self.batch_of(self._no_rows(), token_columns)
-
-    def some(self, values: int) -> Collection:
-        """Ids and vectors alone, since it takes a whole scan to tell what other columns are."""
-        numbers, sizes = self.near_numbers(values), self.sizes()
-        numbers = numbers[spread(sizes[numbers], values)]
-        names = [name for name in self.schema.names if name in ("id", self.vector_column)]
-        parts = []
-        for rows in self.records(numbers, names):
-            batch, first = self.batch_of(rows, {}), rows[1]
-            wanted = among(numbers, first, first + len(batch)) - first
-            parts.append(batch.take(wanted))
-        return Collection.concatenate(parts or [self.batch_of(self._no_rows(), {})])
-
-    def near_numbers(self, values: int) -> np.ndarray:
-        """Rows that are quick to reach, with at least that many numbers if the table has them."""
-        return np.arange(len(self.sizes()))
 
     def batch_of(self, rows: Records, token_columns: dict[str, bool]) -> Collection:
         place, first, records = rows
