@@ -203,7 +203,7 @@ def _require_alike(number: int, array: np.ndarray, model: np.ndarray) -> None:
             f"{model.shape[1]}; encode all with one model"
         )
     if array.dtype.kind in "iub":
-        raise not_floats(f"the vectors of document {number} are {array.dtype}")
+        raise not_floats(f"in document {number} the vectors are {array.dtype}")
     if array.dtype != model.dtype:
         raise InputError(
             f"document {number} is {array.dtype}, but those before it are {model.dtype}; "

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from voroprune.errors import InputError
 from voroprune.gpu.batches import Batch
 from voroprune.gpu.device import uploaded
 from voroprune.gpu.greedy import removal_orders
@@ -20,6 +21,11 @@ class GpuVoronoi(GpuMethod, Voronoi):
 
     def _ranked(self, rows: torch.Tensor, batch: Batch) -> tuple[torch.Tensor, ...]:
         settings, device, (documents, places, _) = self.settings, rows.device, rows.shape
+        if "cloud" in self.learned:
+            raise InputError(
+                "this profile has stand-ins for its probes, which differ for each document; "
+                "use the CPU, or the file that --save-profile wrote"
+            )
         if device not in self._resident:
             self._resident[device] = uploaded(replace(self._probes, scale=1.0).matrix(), device)
         needed = np.array([self._probe_count(n) for n in batch.host_lengths.tolist()], np.int32)

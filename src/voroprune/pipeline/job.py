@@ -30,14 +30,12 @@ from voroprune.pipeline.result import Shrunk, with_profile
 from voroprune.pipeline.run import Run
 from voroprune.pipeline.sequel import look_of, sequel_of
 from voroprune.ragged import Ragged
-from voroprune.recognition.marks import MARK_BYTES
 from voroprune.stores.base import Store, Target, among
 from voroprune.stores.local import TooLargeError
 from voroprune.stores.privacy import Privacy
 from voroprune.stores.record import Ledger, Record, looks_of
 
 _MOST_WRITES = 4
-_RECORD_HEADERS = 2048
 
 
 @dataclass
@@ -117,7 +115,7 @@ class Job:
         if self.budget.max_error is not None:
             return within_error(self.budget.max_error, trials, self._gauges)
         if self.budget.size is not None and self.target:
-            return within_size(size, self._record_bytes(self.target), trials, self.target)
+            return within_size(size, trials, self.target)
         if contest and self._seeks_quality:
             return meeting_quality(trials, contest)
         return trials.direct()
@@ -165,17 +163,6 @@ class Job:
             profile = replace(profile, sequel=LazySequel(make))
         self._outcome = profile, record
         return self._outcome
-
-    def _record_bytes(self, target: Target) -> float:
-        """About what the record will take, before a budget is known."""
-        run = self.run
-        method = run.method.calibrated([], run.engine.pool, lambda _: run.survey.sample)
-        arrays = method.learned
-        if method.holds_vectors(method.settings, arrays):
-            arrays = method.portable([], run.engine.pool)[1]
-        marks = MARK_BYTES * min(len(run.survey.lengths), target.most_marks)
-        size = _RECORD_HEADERS + marks + sum(array.nbytes + 128 for array in arrays.values())
-        return size * target.record_growth
 
     def _shrunk_sample(self) -> Ragged:
         documents = [self._sample[number] for number in self.run.survey.sampled.tolist()]

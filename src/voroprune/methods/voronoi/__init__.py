@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from voroprune.collection import row_norms
 from voroprune.kernels.rows import directions, widened
 from voroprune.methods.base import Corpus, Example, Method, Plan, Settings, is_array
 from voroprune.methods.cloud import cloud_of, drawn_from, is_cloud
@@ -14,6 +15,7 @@ from voroprune.methods.voronoi.probes import Probes
 from voroprune.parallel import Workers
 
 _CORPUS_PROBES = _STAND_INS = 4096
+_OWN_ONE_IN, _OWN_PART = 8, 0.75
 
 
 def default_probe_count(length: int) -> int:
@@ -59,7 +61,7 @@ class Voronoi(Method):
         settings = self.settings
         order, errors = removal_order(
             document,
-            self._probes,
+            self._with_own(document) if "cloud" in self.learned else self._probes,
             self._probe_count(len(document)),
             relu=settings.relu,
             step_size=self._step_size(len(document)),
@@ -67,6 +69,14 @@ class Voronoi(Method):
         )
         # A removal only ever raises the other tokens' errors, so this evens out rounding alone.
         return Plan(order, np.maximum.accumulate(np.maximum(errors, 0)))
+
+    def _with_own(self, document: np.ndarray) -> Probes:
+        """Some real probes resemble a token of the document. Of a cloud's, none would by chance."""
+        probes, mean = self._probes.matrix(), self.learned["cloud"][0]
+        some = probes[: len(probes) // _OWN_ONE_IN]
+        own = np.resize(directions(document), some.shape) * row_norms(some).mean()
+        some[:] = mean + _OWN_PART * (own - mean) + np.sqrt(1 - _OWN_PART**2) * (some - mean)
+        return Probes.given(probes)
 
     def _chosen_probes(self) -> int | np.ndarray | None:
         return self.settings.probes

@@ -7,18 +7,17 @@ import numpy as np
 from voroprune.collection import Collection
 from voroprune.errors import InputError
 from voroprune.pipeline.goals import Choice, Trials
+from voroprune.recognition.marks import MARK_BYTES
 from voroprune.sizes import readable_size
 from voroprune.stores.base import Target
 
 _STEPS = 4
 _MARGIN = 0.005
+_RECORD_HEADERS, _ARRAY_HEADER = 3000, 200
 
 
-def within_size(size: float, reserve: float, trials: Trials, target: Target) -> Choice:
-    """The result is an estimate, which the writer checks.
-
-    :param reserve: what the target's record will take.
-    """
+def within_size(size: float, trials: Trials, target: Target) -> Choice:
+    """The result is an estimate, which the writer checks."""
     run = trials.run
     numbers = np.sort(run.survey.sampled)
     if not len(numbers):
@@ -39,14 +38,14 @@ def within_size(size: float, reserve: float, trials: Trials, target: Target) -> 
     empty = measured(batch[:0] for batch in run.reduced(choice.reducer, numbers[:1]))
     least_bytes, least_vectors = sampled(choice)
     least = empty + (least_bytes - empty) * np.count_nonzero(run.survey.lengths) / len(numbers)
-    if (least := least + reserve) > size:
+    if (smallest := least + _record_bytes(choice, trials, target)) > size:
         raise InputError(
-            f"{target.name}: it takes {readable_size(least)} with the fewest vectors allowed; "
+            f"{target.name}: it takes {readable_size(smallest)} with the fewest vectors allowed; "
             "give a larger size"
         )
-    room, total = (size - least) * (1 - _MARGIN), trials.fewest
-    row_bytes = float(run.survey.row_bytes(run.form))
+    total, row_bytes = trials.fewest, float(run.survey.row_bytes(run.form))
     for _ in range(_STEPS):
+        room = max(0, size - least - _record_bytes(choice, trials, target)) * (1 - _MARGIN)
         previous, total = total, min(trials.most, trials.fewest + int(room / row_bytes))
         choice = trials.keeping(total)
         if abs(total - previous) <= total * _MARGIN / 2:
@@ -55,3 +54,14 @@ def within_size(size: float, reserve: float, trials: Trials, target: Target) -> 
         if vectors > least_vectors and sample_bytes > least_bytes:
             row_bytes = (sample_bytes - least_bytes) / (vectors - least_vectors)
     return choice
+
+
+def _record_bytes(choice: Choice, trials: Trials, target: Target) -> float:
+    """About what the target's record will take. Its arrays hardly compress."""
+    method = choice.reducer.method
+    arrays = method.learned
+    if method.holds_vectors(method.settings, arrays):
+        arrays = method.portable([], trials.run.engine.pool)[1]
+    size = _RECORD_HEADERS + sum(array.nbytes + _ARRAY_HEADER for array in arrays.values())
+    marks = min(len(trials.run.survey.lengths), target.most_marks)
+    return (size + MARK_BYTES * marks) * target.record_growth
