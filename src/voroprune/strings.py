@@ -36,6 +36,7 @@ def joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
         lengths = np.concatenate([np.strings.str_len(array) for array in arrays])
         if _is_wasteful(lengths) or any(array.dtype == VARYING for array in arrays):
             return np.concatenate([*map(as_text, arrays)])
+        return np.concatenate(arrays, dtype=f"U{lengths.max(initial=1)}", casting="unsafe")
     return np.concatenate(arrays)
 
 

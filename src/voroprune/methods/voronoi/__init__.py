@@ -15,7 +15,7 @@ from voroprune.methods.voronoi.probes import Probes
 from voroprune.parallel import Workers
 
 _CORPUS_PROBES = _STAND_INS = 4096
-_OWN_ONE_IN, _OWN_PART = 8, 0.75
+_OWN_EACH, _OWN_PART = 2, 0.75
 
 
 def default_probe_count(length: int) -> int:
@@ -73,7 +73,7 @@ class Voronoi(Method):
     def _with_own(self, document: np.ndarray) -> Probes:
         """Some real probes resemble a token of the document. Of a cloud's, none would by chance."""
         probes, mean = self._probes.matrix(), self.learned["cloud"][0]
-        some = probes[: len(probes) // _OWN_ONE_IN]
+        some = probes[: min(_OWN_EACH * len(document), len(probes) // 4)]
         own = np.resize(directions(document), some.shape) * row_norms(some).mean()
         some[:] = mean + _OWN_PART * (own - mean) + np.sqrt(1 - _OWN_PART**2) * (some - mean)
         return Probes.given(probes)
