@@ -114,6 +114,7 @@ class Search:
     :param catalog: of the full version, so that every version settles ties alike.
     :param is_judged: go as deep as the measures of relevance do, and not just to ten.
     :param numbers: the catalog's number for each document that will come, if the order differs.
+    :param depth: go at least this deep.
     """
 
     def __init__(
@@ -124,6 +125,7 @@ class Search:
         pool: Workers,
         device: str = "cpu",
         numbers: np.ndarray | None = None,
+        depth: int = 0,
     ) -> None:
         self._catalog, self._scoring = catalog, _Scoring(queries, pool, device)
         self._order = catalog.precedence
@@ -131,7 +133,7 @@ class Search:
         self._ranks = ranks if numbers is None else ranks[numbers]
         self._lengths, self._done = np.zeros_like(catalog.lengths), 0
         # One place more is for the query itself, where that is also a document.
-        shape = len(queries), RECALL_DEPTH + 1 if is_judged else 10
+        shape = len(queries), max(depth, RECALL_DEPTH + 1 if is_judged else 10)
         groups = [np.arange(len(ranks))]
         if is_judged and catalog.groups is not None:
             groups.append(catalog.groups[self._order])

@@ -103,7 +103,9 @@ class Job:
             return None, notes + ["Ten or more would measure the result too."] * bool(informing)
         if not self.run.survey.lengths.any() and not self._seeks_quality:
             return None, []
-        contest = Contest(self.questions, self.run.source, self.run.engine.pool)
+        contest = Contest(
+            self.questions, self.run.source, self.run.engine.pool, has_trials=self._seeks_quality
+        )
         notes += contest.notes
         if self._seeks_quality:
             require_telling(self.budget, contest)

@@ -66,7 +66,9 @@ class Study:
         if not len(self.survey.sample):
             raise InputError(f"{source.name}: there are no vectors to study")
         self.gauges = Gauges(self.survey, Settings(), engine.pool.threads)
-        self.contest = Contest(questions, source, engine.pool) if questions else None
+        self.contest = (
+            Contest(questions, source, engine.pool, has_trials=True) if questions else None
+        )
         self.notes = self.contest.notes if self.contest else []
 
     def run(self, settings: Settings) -> Run:

@@ -116,7 +116,11 @@ def meeting_quality(trials: Trials, contest: Contest) -> Choice:
 
 
 def competed(run: Run, reducer: Reducer, contest: Contest) -> Hits:
-    """The search results of a budget, for which every document is shrunk and none is kept."""
+    """The search results of a budget. What is shrunk for them is not kept."""
+    if (rivals := contest.rivals) is not None:
+        hits = contest.search(rivals).add(run.each("trial", "Trying", reducer, rivals))
+        if contest.is_settled(found := hits.hits(run.source.name)):
+            return found._replace(lengths=reducer.counts)
     # A cluster works only on steps that have checkpoints.
     key = [run.reducer_key(reducer), reducer.counts] if run.engine.cluster else None
     shards = run.each("trial", "Trying", reducer, key=key, form=reducer.form)
