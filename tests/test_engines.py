@@ -1,5 +1,6 @@
 """Indexes that the real engines build, and then load, search and update after shrinking."""
 
+import shlex
 import shutil
 
 import numpy as np
@@ -150,3 +151,20 @@ def test_colbert_variants(engine, files, tmp_path):
     (full / "0.residuals.pt").write_bytes(data)
     with pytest.raises(voroprune.InputError, match=r"0\.residuals\.pt: damaged"):
         voroprune.read(full)
+
+
+@pytest.mark.parametrize("build", ["fast-plaid 1.4", "pylate", "pylate on colbert", "colbert"])
+def test_the_printed_line_adds_shrunk_documents(engine, files, sample, tmp_path, command, build):
+    (name, options), small = BUILDS[build], tmp_path / "the small one"
+    (process := engine(name)).build(tmp_path / "full", files("docs"), **options)
+    line = voroprune.shrink(tmp_path / "full", small, keep=0.4, method="ward").report.how_to_add
+    if "colbert" in build:
+        process.add(small, files("new"))
+        assert command(*shlex.split(line, comments=True)[1:])[0] == 0
+        small = tmp_path / "NEW"
+    else:
+        process.run(small, files("new"), line)
+    grown, full_lengths = voroprune.read(small), sample[0].lengths[COUNT : COUNT + 3]
+    assert len(grown) == COUNT + 3
+    assert 0.25 < grown.lengths[-3:].sum() / full_lengths.sum() < 0.55
+    assert assert_scores_are_maxsim(process, small, files("asks for new"))[0][0] == grown.ids[-3]

@@ -75,6 +75,20 @@ def test_a_target_is_searched_and_updated_wherever_it_lies(rag, target, tmp_path
     assert {path.parent for path in Path().rglob("centroids.pt")} == {SOURCE, target}
 
 
+@pytest.mark.parametrize("rebuild", [False, True])
+def test_what_it_adds_is_shrunk_by_a_run_without_a_budget(rag, rebuild):
+    voroprune.shrink(SOURCE, target := Path("small"), keep=0.4)
+    before = voroprune.read(target)
+    rag("add", target, only("d36") | only("d37"), rebuild=rebuild)
+    report = voroprune.shrink(target, new := Path("new")).report
+    assert report.left_alone == (0 if rebuild else 36)
+    assert all(6 <= length <= 13 for length in lengths(new).values())
+    assert rebuild or np.array_equal(voroprune.read(new)[:36].vectors, before.vectors)
+    assert rag("search", new, TEXTS["d37"])[0][0] == "d37"
+    rag("add", new, only("d38"), rebuild=False)
+    assert rag("search", new, TEXTS["d38"])[0][0] == "d38"
+
+
 def test_a_rebuilt_index_is_read_under_its_true_ids(rag):
     """RAGatouille renumbers its passages then, but not its map."""
     voroprune.shrink(SOURCE, target := Path("small"), keep=0.6, nbits=2)

@@ -5,6 +5,7 @@ Each line on stdin is a JSON call, and each line on stdout its result. Vectors t
 
 import json
 import os
+import random
 import sys
 import time
 import traceback
@@ -31,6 +32,14 @@ class Engine:
         start = time.process_time()
         hits = [find(query) for query in asked]
         return {"hits": hits, "seconds": time.process_time() - start}
+
+    def run(self, folder, docs, line):
+        """A line that voroprune has printed, with the names that a user would have at hand."""
+        import voroprune
+
+        documents, ids = tensors(docs)
+        given = {"ids": ids, "embeddings": [document.numpy() for document in documents]}
+        exec(line, given | {"index": self.opened(folder), "torch": torch, "voroprune": voroprune})
 
 
 class FastPlaid(Engine):
@@ -134,6 +143,11 @@ class Colbert(Engine):
         parent = str(path.parent)
         return Searcher(path.name, parent, ["unused"], config, index_root=parent, verbose=0)
 
+    def unpad(self, folder):
+        """ColBERT pads the inverted file that it builds, and its own add then trips over that."""
+        pids, lengths = torch.load(f"{folder}/ivf.pid.pt")
+        torch.save((pids[: lengths.sum()].clone(), lengths), f"{folder}/ivf.pid.pt")
+
     def updater(self, folder):
         from colbert import IndexUpdater
 
@@ -228,6 +242,8 @@ def main():
     engine = (kinds | {"ragatouille": Ragatouille})[sys.argv[1]]()
     for line in sys.stdin:
         name, arguments, options = json.loads(line)
+        random.seed(0)
+        torch.manual_seed(0)
         try:
             reply = {"result": getattr(engine, name)(*arguments, **options)}
         except BaseException:  # a panic in Rust is no Exception

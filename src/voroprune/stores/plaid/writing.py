@@ -80,11 +80,12 @@ class PlaidTarget(LocalTarget):
         return reader
 
     def how_to_add(self) -> str:
+        if self._keeps_lists:
+            # A document that came in shrunk would be on fewer lists than the others.
+            return f"voroprune shrink {shlex.quote(self.name)} NEW  # after your engine's own add"
         if is_pylate(self._source.path):
             return f"index.add_documents(ids, list({self.later}))"
-        if self._source.format == "fast-plaid":
-            return f"index.update([torch.tensor(vectors) for vectors in {self.later}])"
-        return f"voroprune shrink {shlex.quote(self.name)} NEW  # after adding with your engine"
+        return f"index.update([torch.tensor(vectors) for vectors in {self.later}])"
 
     def is_part(self, file: Path) -> bool:
         """An engine's file, or a side file that the source has too, with the same bytes."""
