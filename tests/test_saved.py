@@ -143,3 +143,13 @@ def test_a_migrated_profile_keeps_its_share_and_scale_on_new_documents(tmp_path,
 def test_a_ranking_of_another_collection_is_refused_even_if_all_is_kept(sample):
     with pytest.raises(InputError, match="another collection"):
         voroprune.shrink(sample[0][:3], keep=1, ranking=voroprune.rank(sample[0][3:6]))
+
+
+@pytest.mark.parametrize("method", ["refit", "voronoi-corpus"])
+def test_a_stored_target_knows_its_documents_and_shrinks_later_ones_as_it_did(method):
+    folder = Path(__file__).parent / "format-4"
+    assert voroprune.shrink(folder / f"{method}.npz").report.left_alone == 16
+    later = voroprune.shrink(folder / "docs.npz", profile=folder / f"{method}.npz")
+    expected = voroprune.read(folder / f"{method}-later.npz")
+    assert np.array_equal(later.lengths, expected.lengths)
+    assert np.median(np.abs(later.vectors - expected.vectors)) < 1e-3
