@@ -137,6 +137,26 @@ def test_only_documents_that_came_in_unshrunk_are_shrunk(small, halves, tmp_path
     assert_same(voroprune.shrink(new, profile=tmp_path / "third"), expected)
 
 
+@pytest.mark.parametrize("run", RUNS)
+@pytest.mark.parametrize(("first", "shrunk", "full"), [(200, 3, 100), (200, 0, 134), (4, 20, 0)])
+def test_a_few_of_one_kind_are_told_from_many_of_the_other(
+    sample, tmp_path, run, first, shrunk, full
+):
+    docs, grown = sample[0], tmp_path / "small"
+    (tmp_path / "full").mkdir()
+    voroprune.write(docs[:first], tmp_path / "full/part-0.parquet")
+    voroprune.shrink(tmp_path / "full", grown, **{"keep": 0.25} | RUNS[run])
+    append(grown, voroprune.shrink(docs[200 : 200 + shrunk], profile=grown), 1)
+    append(grown, docs[len(docs) - full :], 2)
+    assert voroprune.shrink(grown).report.left_alone == first + shrunk
+
+
+@pytest.mark.parametrize("budget", [{"max_per_doc": 12}, {"keep": 0.2, "per_doc": True}])
+def test_documents_that_repeat_nothing_still_meet_a_budget_of_their_own(sample, budget):
+    profile = voroprune.shrink(sample[0], method="ward", **budget).profile
+    assert voroprune.shrink(random_docs([100] * 40, 128), profile=profile).lengths.max() <= 20
+
+
 def test_marks_outlast_deleting_reordering_and_another_type(small, halves, tmp_path, rng):
     grown = small(method="first-k")  # whose documents look like any short ones
     voroprune.write(grown, tmp_path / "wide.npz", dtype="float32")
@@ -158,6 +178,8 @@ def test_an_index_that_was_encoded_again_is_shrunk_as_well_as_before(sample, tmp
         voroprune.evaluate(tmp_path / "full", s, queries).overlap.value for s in (first, again)
     ]
     assert overlaps[1] == pytest.approx(overlaps[0], abs=0.015)
+    with pytest.raises(InputError, match="stay byte for byte; drop nbits"):
+        voroprune.shrink(tmp_path / "again", tmp_path / "third", nbits=1)
     voroprune.shrink(tmp_path / "again", tmp_path / "third")
     assert_same(stored(tmp_path / "third"), stored(tmp_path / "again"))
 
@@ -205,6 +227,9 @@ def test_info_and_evaluate_tell_of_a_mixture(small, halves, sample, command):
     append(grown, halves[1])
     facts = json.loads(command("info", grown, "--json")[1])
     assert (facts["shrunk_documents"], facts["unshrunk_documents"]) == (300, 34)
+    assert "mixes 300" in str(voroprune.curve(grown, keep=[0.5], method=["ward"]))
+    with pytest.raises(InputError, match="no full version to measure against"):
+        voroprune.shrink(grown, queries=sample[1])
     for docs in (grown, voroprune.read(grown)):
         assert "mixes 300 shrunk documents with 34" in str(
             voroprune.evaluate(sample[0], docs, sample[1])
@@ -247,7 +272,7 @@ def test_what_carries_no_profile_says_so(halves, tmp_path):
     content = open_store(tmp_path / "small").record()
     for size in range(0, len(content), 997):
         (tmp_path / "small" / RECORD).write_bytes(content[: size + 1])
-        with pytest.raises(InputError, match=r"small \(its record\): damaged"):
+        with pytest.raises(InputError, match=r"small: its record: damaged.*remove the record"):
             voroprune.shrink(tmp_path / "small")
 
 

@@ -57,7 +57,21 @@ def test_an_index_that_has_gained_documents_stays_until_they_are_safe(sample, tm
     np.save(small / "0.codes.npy", codes)
     refused(small, "1 of its documents came in after it was made", tmp_path / "full")
     voroprune.shrink(small, tmp_path / "next")
-    assert len(voroprune.shrink(tmp_path / "next", small, overwrite=True)) == 40
+    voroprune.shrink(small, tmp_path / "next", overwrite=True)
+    refused(tmp_path / "next", "1 of its documents came in", tmp_path / "full")
+    voroprune.shrink(small, tmp_path / "bits", keep=1, nbits=1)
+    assert len(voroprune.shrink(tmp_path / "bits", small, overwrite=True)) == 40
+    refused(small, "1 of its documents came in", tmp_path / "full")
+
+
+def test_a_table_stays_if_its_rows_are_nowhere_else(require, tmp_path):
+    base, master = require("lancedb").connect(tmp_path), tmp_path / "master.lance"
+    voroprune.write(DOCS, master)
+    refused(master, "4 of its documents are not in the source", random_docs([5], seed=1))
+    voroprune.write(master, tmp_path / "copy.npz")
+    voroprune.shrink(tmp_path / "copy.npz", master, keep=0.5, overwrite=True)
+    base.open_table("master").add([{"id": 9}])
+    refused(master, "1 of its documents came in")
 
 
 @pytest.mark.parametrize("name", ["out.npz", "out.parquet", "out"])
@@ -67,6 +81,8 @@ def test_a_used_up_generator_replaces_nothing(tmp_path, name):
         voroprune.write(documents, tmp_path / name, overwrite=True)
     with pytest.raises(InputError, match="read only once"):
         voroprune.shrink(documents, tmp_path / name, keep=0.5, overwrite=True)
+    with pytest.raises(InputError, match="no vectors to replace it with"):
+        voroprune.write([DOCS[0][:0]], tmp_path / name, overwrite=True)
     assert len(voroprune.read(tmp_path / name)) == 4
 
 

@@ -6,9 +6,10 @@ from typing import Any
 from numpy.typing import ArrayLike, DTypeLike
 
 from voroprune import progress
-from voroprune.collection import Collection, checked_batches
+from voroprune.collection import Collection, Source, checked_batches
 from voroprune.inputs import Documents, opened, store_of
 from voroprune.paths import PathLike
+from voroprune.recognition.census import Census
 from voroprune.stores import open_target
 from voroprune.stores.address import local_path
 from voroprune.stores.base import Store, Target, record_of
@@ -37,6 +38,16 @@ def read(
 def gathered(source: Documents | Store, name: str, **options: Any) -> Collection:
     with opened(source, name, **options) as documents:
         return Collection.concatenate(checked_batches(documents))
+
+
+def mixture_notes(source: Source, docs: Documents) -> list[str]:
+    """A note, if a collection that was shrunk has gained documents that are not."""
+    # A result of `shrink` is not mixed, and making its record would take time.
+    record = record_of(source) or (docs.record if isinstance(docs, Loaded) else None)
+    if not record or not record.recogniser:
+        return []
+    warning = Census.of(source, record.recogniser).warning(source.name)
+    return [warning] if warning else []
 
 
 def write(

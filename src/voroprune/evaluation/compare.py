@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from voroprune.collection import Collection, Source
+from voroprune.collection import Collection
 from voroprune.errors import InputError, require_whole
 from voroprune.evaluation.catalog import Catalog
 from voroprune.evaluation.contest import Contest
@@ -15,13 +15,11 @@ from voroprune.evaluation.measures import Evaluation
 from voroprune.evaluation.qrels import Qrels
 from voroprune.evaluation.questions import Questions
 from voroprune.evaluation.search import require_width
-from voroprune.files import Loaded
+from voroprune.files import mixture_notes
 from voroprune.inputs import Documents, opened
 from voroprune.models import recorded_model, require_same_model
 from voroprune.parallel import workers
 from voroprune.paths import PathLike
-from voroprune.recognition.census import Census
-from voroprune.stores.base import record_of
 from voroprune.strings import as_text
 
 
@@ -70,20 +68,10 @@ def evaluate(
         catalog, numbers = _aligned(*catalogs, small_source.name, are_plain)
         contest = Contest(questions, full_source, pool, device, catalog)
         after, notes = contest.searched(small_source, numbers), contest.notes
-        notes += _mixture(full_source, full) + _mixture(small_source, small)
+        notes += mixture_notes(full_source, full) + mixture_notes(small_source, small)
     if after.vectors > contest.full.vectors:
         notes.append("The second collection is the larger one; the full one belongs first.")
     return replace(contest.evaluation(after, min_grade), notes=tuple(notes))
-
-
-def _mixture(source: Source, docs: Documents) -> list[str]:
-    """A note, if a collection that was shrunk has gained documents that are not."""
-    # A result of `shrink` is not mixed, and making its record would take time.
-    record = record_of(source) or (docs.record if isinstance(docs, Loaded) else None)
-    if not record or not record.recogniser:
-        return []
-    warning = Census.of(source, record.recogniser).warning(source.name)
-    return [warning] if warning else []
 
 
 def _aligned(

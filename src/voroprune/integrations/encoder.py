@@ -82,7 +82,7 @@ def encode(
     Finished shards wait beside the target, so the same call continues an interrupted one.
     """
     path = text_file(as_path(texts, "texts"), as_queries)
-    output = open_target(target)
+    output = open_target(target, is_conversion=True)
     if output.path is None:
         raise InputError(f"{output.name}: encode to a local path, and convert that")
     output.check(overwrite, [path, model])

@@ -20,7 +20,7 @@ from voroprune.models import recorded_model, require_same_model
 from voroprune.paths import PathLike
 from voroprune.pipeline.engine import started
 from voroprune.pipeline.goals.quality import require_queries, seeks_quality
-from voroprune.pipeline.history import History, sparing
+from voroprune.pipeline.history import History, recogniser_for
 from voroprune.pipeline.job import Job
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.queries import distinct, divided
@@ -141,7 +141,8 @@ def shrink(
     limits |= _given(size=None if size is None else parsed_size(size), max_doc_error=max_doc_error)
     limits |= _given(per_doc=per_doc, min_per_doc=min_per_doc, max_per_doc=max_per_doc)
     record = record_of(store or docs)
-    is_regrown = bool(record and record.profile) and profile is ranking is None and not limits
+    has_budget = bool(limits.keys() - {"per_doc", "min_per_doc"}) or profile or ranking is not None
+    is_regrown = bool(record and record.profile) and not has_budget
     if is_regrown:
         profile = Profile.carried_by(record, store.name if store else "docs")
     settings, budget = _settled(options, limits, ranking, profile)
@@ -182,7 +183,7 @@ def shrink(
                 device=device,
                 queries=informing,
                 keeps_scale=not (budget.max_error is budget.max_doc_error is None),
-                sparing=sparing(record, profile),
+                recogniser=recogniser_for(record, profile),
                 is_regrown=is_regrown,
             )
             if dry_run:
@@ -191,6 +192,8 @@ def shrink(
                 return forecast(source, start, running, budget, output, profile)
             run, saved = start(source), None if is_stale else ranking
             history = History.of(source, record, run.survey, budget, profile)
+            if run.survey.is_done.any():
+                _require_sparing(source.name, queries, nbits)
             privacies = privacy, Privacy.of(local_path(probes), informing and local_path(queries))
             small: Shrunk = Job(
                 run, budget, history, output, overwrite, profile, saved, questions, *privacies
@@ -264,6 +267,20 @@ def _require_one_model(source: Source, profile: Profile | None, probes: object) 
     for model, owner in others:
         if model:
             require_same_model(recorded_model(source), model, source.name, owner)
+
+
+def _require_sparing(name: str, queries: Documents | None, nbits: int | None) -> None:
+    """For a run that leaves some documents as they are."""
+    if queries is not None:
+        raise InputError(
+            f"{name}: it is shrunk already, so queries have no full version to measure against; "
+            "drop them, and use 'evaluate' with the full collection"
+        )
+    if nbits is not None:
+        raise InputError(
+            f"{name}: its shrunk documents stay byte for byte; drop nbits, and change the bits in "
+            "a run of its own, with keep 1"
+        )
 
 
 def _require_storable(settings: Settings, profile: Profile | None, target: Target | None) -> None:

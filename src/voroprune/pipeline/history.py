@@ -10,19 +10,16 @@ from voroprune.errors import InputError
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.survey import Survey
 from voroprune.recognition import Recogniser, has_gaps
-from voroprune.recognition.census import Census
 from voroprune.stores.record import Record
 
 
 @dataclass(frozen=True)
 class History:
     """:param record: the source's own.
-    :param was_shrunk: for each document.
     :param is_second: this run is meant to shrink shrunk documents further.
     """
 
     record: Record | None
-    was_shrunk: np.ndarray
     is_second: bool
 
     @staticmethod
@@ -37,23 +34,22 @@ class History:
                     f"{source.name}: it is shrunk already, under another profile; drop the profile "
                     "to shrink only the documents that it has gained, or give the full collection"
                 )
-            return History(record, seen.is_done, profile.is_second)
+            return History(record, profile.is_second)
         if not record or not record.recogniser:
-            return History(record, seen.is_done, bool(has_gaps(seen.sample).any()))
-        census = Census.of(source, record.recogniser)
-        if census.is_mixed and not budget.keeps_all:
+            return History(record, bool(has_gaps(seen.sample).any()))
+        shrunk, full = seen.was_shrunk.sum(), np.count_nonzero(seen.lengths[~seen.was_shrunk])
+        if shrunk and full and not budget.keeps_all:
             raise InputError(
-                f"{source.name}: {census.is_shrunk.sum():,} of its documents are shrunk "
-                "already, and a budget would shrink them twice; give none, to shrink only the "
-                f"other {census.is_full.sum():,}"
+                f"{source.name}: {shrunk:,} of its documents are shrunk already, and a budget "
+                f"would shrink them twice; give none, to shrink only the other {full:,}"
             )
-        return History(record, census.is_shrunk, bool(census.is_shrunk.any()))
+        return History(record, bool(shrunk))
 
 
-def sparing(record: Record | None, profile: Profile | None) -> Recogniser | None:
-    """Finds the documents that a run through this profile must leave alone."""
+def recogniser_for(record: Record | None, profile: Profile | None) -> Recogniser | None:
+    """Finds the source's shrunk documents, as far as its record and the run's profile can tell."""
     if profile is None:
-        return None
+        return record.recogniser if record else None
     if profile.is_second:
         return replace(profile.recogniser, look=None)
     if record is None:

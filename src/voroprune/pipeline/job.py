@@ -143,14 +143,13 @@ class Job:
         """The run's profile, and the result's record as far as that costs no time."""
         run, reducer, history = self.run, choice.reducer, self.history
         seen, earlier = run.survey, history.record or Record()
-        is_shrunk = history.was_shrunk | (not reducer.is_copy)
+        is_shrunk = seen.was_shrunk | (not reducer.is_copy)
         record = written.with_shrunk(
             is_shrunk, np.concatenate(self._looks) if self._looks else None
         )
         if reducer.is_copy and is_shrunk.any():
             record = replace(record, profile=earlier.profile, look=earlier.look)
-        elif len(earlier.shrunk) and len(seen.marks):
-            record = replace(record, full=seen.marks[~seen.is_done])
+        record = record.descended(history.record, seen.marks)
         profile = self.profile or Profile(
             *(run.method.settings, self.budget, choice.cut, seen.sample.width),
             reducer.method.learned,
@@ -177,7 +176,7 @@ class Job:
         sampled, first, self._lengths, self._looks = np.sort(run.survey.sampled), 0, [], []
         if self.target and len(run.survey.lengths) > self.target.most_marks:
             look = (self.profile and self.profile.recogniser.look) or look_of(
-                reducer.method, run.survey.sample, run.shrunk_sample(reducer)
+                reducer.method, self.budget, run.survey.sample, run.shrunk_sample(reducer)
             )
         self._search = contest.search() if contest else None
         for shard in rewritten(run.reduced(reducer), run.survey.layout):

@@ -32,7 +32,7 @@ class Run:
     :param metric: how it will be scored there, if that is known.
     :param outline: an earlier run's survey of this source, for a method that needs no token data.
     :param queries: those that the method may learn from. See `Corpus`, also for `keeps_scale`.
-    :param sparing: finds the documents that are shrunk already, and so are left alone.
+    :param recogniser: finds the documents that are shrunk already, which a profile leaves alone.
     :param is_regrown: the profile is the source's own, so the source is its whole corpus.
     """
 
@@ -49,13 +49,15 @@ class Run:
         device: str = "cpu",
         queries: Collection | None = None,
         keeps_scale: bool = False,
-        sparing: Recogniser | None = None,
+        recogniser: Recogniser | None = None,
         is_regrown: bool = False,
     ) -> None:
         self.source, self.engine, self.form = source, engine, form or Form()
         kind = method_named(str(settings.method), device)
         self.survey = seen = (
-            outline if outline and not kind.needs else survey(source, engine, kind.needs, sparing)
+            outline
+            if outline and not kind.needs
+            else survey(source, engine, kind.needs, recogniser, profile is not None)
         )
         longest = int(seen.lengths.max(initial=0))
         texts = vocabulary_of(seen.sample, vocabulary) if "token_ids" in kind.needs else None

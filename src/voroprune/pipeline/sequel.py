@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from voroprune.budget import Removals
+from voroprune.budget import Budget, Removals
 from voroprune.kernels.rows import widened
 from voroprune.methods import method_named
 from voroprune.methods.base import Corpus, Example, Method
@@ -28,7 +28,7 @@ def sequel_of(
     threads: int,
 ) -> Sequel:
     """:param full: the run's sample, and `shrunk` what it made of that."""
-    recogniser = Recogniser(np.sort(marks), look_of(method, full, shrunk))
+    recogniser = Recogniser(np.sort(marks), look_of(method, profile.budget, full, shrunk))
     if not method.holds_vectors(profile.settings, profile.learned):
         return Sequel(None, recogniser)
     with workers(threads) as pool:
@@ -49,6 +49,10 @@ def sequel_of(
     return Sequel(portable, recogniser)
 
 
-def look_of(method: Method, full: Ragged, shrunk: Ragged) -> Look | None:
+def look_of(method: Method, budget: Budget, full: Ragged, shrunk: Ragged) -> Look | None:
     first = next(spans(full.lengths, _LOOK_ROWS))
-    return Look.learned(full[first], shrunk[first], method.folding_axis)
+    # These budgets also cut a document that repeats nothing, so only its length can tell.
+    longest = budget.max_per_doc or (
+        2 * shrunk.lengths.max(initial=0) if budget.per_doc else np.inf
+    )
+    return Look.learned(full[first], shrunk[first], method.folding_axis, float(longest))

@@ -46,8 +46,8 @@ class Survey:
 
     :param lengths: each document's number of vectors, without padding.
     :param digests: a hash of each document's vectors.
-    :param is_done: whether it is shrunk already, and is to stay as it is.
-    :param marks: of each document, if any could be.
+    :param was_shrunk: whether it is shrunk already; `is_done`, whether it is to stay as it is.
+    :param marks: of each document, for a run that recognises any.
     :param sample: the non-empty other documents with the lowest digests, in that order, without
         padding or columns. That is as good as random, and blind to the order of the collection.
     :param sampled: their numbers.
@@ -58,6 +58,7 @@ class Survey:
 
     lengths: np.ndarray
     digests: np.ndarray
+    was_shrunk: np.ndarray
     is_done: np.ndarray
     marks: np.ndarray
     sample: Collection
@@ -75,15 +76,19 @@ class Survey:
 
 
 def survey(
-    source: Source, engine: Engine, needs: tuple[str, ...] = (), sparing: Recogniser | None = None
+    source: Source,
+    engine: Engine,
+    needs: tuple[str, ...] = (),
+    recogniser: Recogniser | None = None,
+    spares: bool = False,
 ) -> Survey:
     """:param needs: token data that every document must have.
-    :param sparing: finds the documents that are done.
+    :param spares: the documents that `recogniser` finds are done.
     """
     store = source if isinstance(source, Store) else None
     shards, stamp = (store.shards(), store.stamp()) if store else (None, None)
-    work = partial(_outline, source.name, needs, sparing)
-    step = Step("survey", source, shards, work, key=[identity(source), needs, sparing])
+    work = partial(_outline, source.name, needs, recogniser)
+    step = Step("survey", source, shards, work, key=[identity(source), needs, recogniser])
     parts, frequencies = [], np.empty((2, 0), np.int64)
     for part in engine.results(step, "Checking"):
         frequencies = merged_frequencies(frequencies, part.pop("frequencies").T)
@@ -91,7 +96,8 @@ def survey(
     _require_distinct(np.concatenate([part.pop("ids") for part in parts]), source)
     found = {name: np.concatenate([part.pop(name) for part in parts]) for name in [*parts[0]]}
     lengths, digests = found["lengths"], found["digests"]
-    is_done = sparing.verdicts(found["signs"]) if sparing else np.zeros(len(lengths), bool)
+    was_shrunk = recogniser.verdicts(found["signs"]) if recogniser else np.zeros(len(lengths), bool)
+    is_done = was_shrunk & spares
 
     head = next(source.batches())[:0]
     sampled = _lowest(digests, lengths * ~is_done, head.width)
@@ -113,6 +119,7 @@ def survey(
     return Survey(
         lengths,
         digests,
+        was_shrunk,
         is_done,
         found["marks"],
         sample,
@@ -136,7 +143,7 @@ def identity(source: Source) -> object:
 def _outline(
     name: str,
     needs: tuple[str, ...],
-    sparing: Recogniser | None,
+    recogniser: Recogniser | None,
     batch: Collection,
     numbers: np.ndarray,
 ) -> Arrays:
@@ -162,8 +169,8 @@ def _outline(
         "rows": batch.lengths,
         "checksums": checksums(batch, numbers),
         "strays": np.array([strays(norms)]),
-        "signs": sparing.signs(tokens) if sparing else np.empty(0, np.int8),
-        "marks": marks_of(tokens) if sparing and len(sparing.marks) else no_marks(),
+        "signs": recogniser.signs(tokens) if recogniser else np.empty(0, np.int8),
+        "marks": marks_of(tokens) if recogniser is not None else no_marks(),
         "ids": _hashed(tokens.ids),
         "frequencies": frequencies_in(tokens).T if "token_ids" in needs else np.empty((0, 2), int),
     }

@@ -9,7 +9,8 @@ from voroprune.recognition.look import Look, Sign
 from voroprune.recognition.marks import loaded_marks, marks_of, no_marks, stored_marks
 
 _EVIDENCE, _EVIDENCE_ALONE = 3, 20  # as the logarithm of a likelihood ratio
-_NEARLY_ALL = 0.85
+_RARE = 0.015
+_NEARLY_ALL, _MOST_CHANCE_ALONE = 0.85, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,20 +46,22 @@ class Recogniser:
     def verdicts(self, signs: np.ndarray) -> np.ndarray:
         """Whether each document of a collection is shrunk.
 
-        Some full documents look shrunk by chance, so that look counts only if too many have it.
-        Unless some are surely shrunk, nearly all must have it.
+        Some full documents look shrunk by chance, so that look counts only if it is rare among them
+        or too many have it. Unless some are surely shrunk, nearly all must have it.
         """
-        is_sure, is_like = signs == Sign.SURE, np.isin(signs, [Sign.LIKELY, Sign.VERY_LIKELY])
-        if not self.look or not is_like.any():
+        is_sure, counts = signs == Sign.SURE, np.bincount(signs, minlength=len(Sign))
+        like, unlike = counts[Sign.LIKELY] + counts[Sign.VERY_LIKELY], counts[Sign.NO]
+        if not self.look or not like:
             return is_sure
-        count = np.count_nonzero(is_like | (signs == Sign.NO))
-        share = np.count_nonzero(is_like) / count
-        evidence = count * _divergence(share, self.look.chance)
-        if share >= _NEARLY_ALL and evidence > (_EVIDENCE if is_sure.any() else _EVIDENCE_ALONE):
-            return signs >= Sign.UNCLEAR
+        share = like / (like + unlike)
+        evidence = (like + unlike) * _divergence(share, self.look.chance)
         if not is_sure.any():
-            return is_sure
-        return signs >= (Sign.LIKELY if evidence > 2 * _EVIDENCE else Sign.VERY_LIKELY)
+            is_told = share >= _NEARLY_ALL and evidence > _EVIDENCE_ALONE
+            return (signs >= Sign.UNCLEAR) & (is_told and self.look.chance < _MOST_CHANCE_ALONE)
+        if evidence <= _EVIDENCE and self.look.chance > _RARE:
+            return signs >= Sign.VERY_LIKELY
+        is_beyond_chance = counts[Sign.UNCLEAR] > 3 * self.look.near_chance * unlike
+        return signs >= (Sign.UNCLEAR if is_beyond_chance else Sign.LIKELY)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {"marks": stored_marks(self.marks), **(self.look.arrays() if self.look else {})}

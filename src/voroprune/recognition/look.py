@@ -15,8 +15,9 @@ from voroprune.ragged import Ragged
 
 _LOOKED_AT = 256  # leading vectors of a document
 _FEWEST_VECTORS, _FEWEST_EXAMPLES = 3, 8
-_LEAST_CHANCE, _USELESS_CHANCE = 0.03, 0.85
-_NEARLY = 0.6  # of the bounds
+_USELESS_CHANCE = 0.85
+_NEARLY = np.array([0.6, 0, 0, 0.7])
+"""As shares of the bounds. An engine's quantisation makes a short document's quartiles jump."""
 
 
 class Sign(IntEnum):
@@ -33,17 +34,22 @@ class Sign(IntEnum):
 class Look(NamedTuple):
     """:param axis: for folded vectors, the one that they lean along; else empty.
     :param bounds: the least lean of a shrunk document; or else its least `_distances`.
-    :param chance: how often a full document may reach those.
+    :param chance: how often a full document may reach those; `near_chance`, come near them.
+    :param longest: the most vectors that a shrunk document may have.
     :param telling_length: the number of vectors from which on none was seen to.
     """
 
     axis: np.ndarray
     bounds: np.ndarray
     chance: float = 0.0
+    near_chance: float = 0.0
+    longest: float = np.inf
     telling_length: float = 0.0
 
     @staticmethod
-    def learned(full: Ragged, shrunk: Ragged, axis: np.ndarray | None) -> "Look | None":
+    def learned(
+        full: Ragged, shrunk: Ragged, axis: np.ndarray | None, longest: float
+    ) -> "Look | None":
         """From two versions of the same non-empty documents. None if they look the same."""
         if axis is not None and len(full):
             tokens = directions(widened(full.values)) @ axis
@@ -51,18 +57,20 @@ class Look(NamedTuple):
             if (after := np.quantile(_leans(shrunk, axis), 0.01)) > before:
                 return Look(axis, np.array([before + (after - before) / 4]))
         chosen = np.flatnonzero(shrunk.lengths >= _FEWEST_VECTORS)
-        if len(chosen) < _FEWEST_EXAMPLES:
+        if not len(chosen):
             return None
         full, shrunk = full.take(chosen), shrunk.take(chosen)
         low, usual = np.quantile(_distances(shrunk), [0.01, 0.5], axis=0)
         bounds = np.maximum(low - (usual - low) / 4, 0.7 * low)
-        passes = (_distances(full) >= bounds).all(axis=1)
+        bounds *= 1 if len(chosen) >= _FEWEST_EXAMPLES else _NEARLY  # a few show too narrow a range
+        distances = _distances(full)
+        passes, nears = ((distances >= share * bounds).all(axis=1) for share in (1, _NEARLY))
         # Later documents may be shorter than these, and so repeat themselves less.
         starts = (document[:length] for document, length in zip(full, shrunk.lengths, strict=True))
         short = shrunk.lengths[(_distances(starts) >= bounds).all(axis=1)]
-        longest = max(short.max(initial=8), full.lengths[passes].max(initial=0))
-        chance = _LEAST_CHANCE + 1.5 * passes.mean()
-        look = Look(np.empty(0, np.float32), bounds, float(chance), 2.0 * longest)
+        telling = 2.0 * max(short.max(initial=8), full.lengths[passes].max(initial=0))
+        chance, near_chance = _chance(passes), _chance(nears & ~passes)
+        look = Look(np.empty(0, np.float32), bounds, chance, near_chance, longest, telling)
         return look if chance < _USELESS_CHANCE else None
 
     def signs(self, documents: Ragged) -> np.ndarray:
@@ -81,7 +89,7 @@ class Look(NamedTuple):
             [Sign.VERY_LIKELY, Sign.LIKELY, Sign.UNCLEAR],
             Sign.NO,
         )
-        return signs
+        return np.where(documents.lengths > self.longest, Sign.NO, signs)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {f"look_{name}": np.asarray(value) for name, value in self._asdict().items()}
@@ -93,6 +101,11 @@ class Look(NamedTuple):
         axis, bounds, *numbers = (arrays.pop(f"look_{name}") for name in Look._fields)
         bounds = bounds.astype(np.float64).reshape(1 if axis.size else 4)
         return Look(axis.astype(np.float32).ravel(), bounds, *map(float, numbers))
+
+
+def _chance(happened: np.ndarray) -> float:
+    """Generous, since later documents may differ from these, and these may be few."""
+    return float(0.004 + 1.5 * (happened.sum() + 0.5) / (len(happened) + 1))
 
 
 def _leans(documents: Ragged, axis: np.ndarray) -> np.ndarray:

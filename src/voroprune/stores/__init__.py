@@ -62,6 +62,7 @@ def open_target(
         is_plain = is_conversion or path.suffix.lower() in (".npz", ".npy", ".parquet")
         opened = FileTarget(path) if is_plain or not source else target_like(source, path, nbits)
     opened.source, opened.privacy = source, Privacy.of(source)
+    opened.is_shrunk = not is_conversion
     if nbits is not None and not opened.takes_nbits:
         raise InputError("nbits applies to a PLAID target, made from a PLAID index; drop it")
     if dtype is not None:

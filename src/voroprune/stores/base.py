@@ -15,10 +15,10 @@ import numpy as np
 from voroprune.collection import Collection, Source, token_rows
 from voroprune.errors import InputError
 from voroprune.ragged import spans
-from voroprune.recognition.marks import marks_of
+from voroprune.recognition.marks import marks_of, no_marks
 from voroprune.sizes import total_bytes
 from voroprune.stores.privacy import Privacy
-from voroprune.stores.record import Ledger, Record
+from voroprune.stores.record import Ledger, Record, state_of
 
 SHARD_VALUES = 1 << 23
 """Numbers in a shard, the unit of checkpoints and of work on a cluster."""
@@ -32,7 +32,6 @@ RECORD = "_voroprune.record"
 UNSET = "unset"
 """The metric of a store where each query chooses one, and the default is no dot product."""
 
-_EMPTY_MARK = marks_of(Collection(np.empty((0, 1)), [0]))  # as a deleted document may stay
 
 Block = tuple[int, Collection]
 """Consecutive documents, after the number of the first."""
@@ -171,6 +170,10 @@ class Target(ABC):
 
     privacy = Privacy()
     source: Store | None = None
+    is_shrunk = False
+    guards_full = True
+    """Whether shrunk documents may replace a full collection only if their source holds it."""
+
     _recording: Callable[[], Record] | None = None
 
     @property
@@ -194,9 +197,9 @@ class Target(ABC):
 
         def noted() -> Iterator[Collection]:
             yield from ledger.noting(batches)
-            if overwrite and not ledger.record().documents:
+            if overwrite and not ledger.has_vectors:
                 raise InputError(
-                    f"{self.name}: there are no documents to replace it with; check the source, "
+                    f"{self.name}: there are no vectors to replace it with; check the source, "
                     "and remember that a generator can be read only once"
                 )
 
@@ -227,17 +230,22 @@ class Target(ABC):
                 f"{self.name}: nothing shows that voroprune wrote it, and all of it would be lost; "
                 + cure
             )
-        marks = np.concatenate([marks_of(batch) for batch in old.batches()])
-        gained = len(marks) - record.documents
-        if record.is_complete:
-            # The source may have been made of this target, and then holds what that had gained.
-            known = [record.marks, (record_of(self.source) or record).marks, _EMPTY_MARK]
-            gained = int(np.count_nonzero(~np.isin(marks, np.concatenate(known))))
-        if gained > 0:
+        marks, heir = _marks_in(old), record_of(self.source)
+        if heir and heir.parent_state == state_of(marks):
+            return  # the source was made of it as it now is, and so holds all of it
+        is_redone = heir is not None and record.parent == heir.identity
+        if lost := record.gained(marks) + (0 if is_redone else record.added):
             raise InputError(
-                f"{self.name}: {gained:,} of its documents came in after it was made, and would be "
+                f"{self.name}: {lost:,} of its documents came in after it was made, and would be "
                 f"lost; {cure}"
             )
+        if self.is_shrunk and self.guards_full and not record.profile:
+            held = _marks_in(self.source) if self.source else no_marks()
+            if lost := int(np.count_nonzero(~np.isin(marks, held))):
+                raise InputError(
+                    f"{self.name}: it is no result of shrink, and {lost:,} of its documents are "
+                    f"not in the source, and would be lost; {cure}"
+                )
 
     def reading(self, source: Store) -> Store:
         """The source, as it must be read to be written here."""
@@ -261,6 +269,10 @@ class Target(ABC):
     @abstractmethod
     def opened(self) -> Store:
         """What was written."""
+
+
+def _marks_in(store: Store) -> np.ndarray:
+    return np.concatenate([marks_of(batch) for batch in store.batches()])
 
 
 def record_of(source: object) -> Record | None:

@@ -18,6 +18,7 @@ _OWN_ARRAYS = ("vectors", "lengths", "ids", "members", "member_lengths")
 
 class FileTarget(LocalTarget):
     takes_dtype = True
+    guards_full = False  # a folder of files is replaced like a single one
 
     def __init__(self, path: Path, folder_format: str = "npy") -> None:
         super().__init__(path)

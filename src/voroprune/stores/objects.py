@@ -48,6 +48,7 @@ class ObjectTarget(Target):
     """One Parquet file. It is built locally, and an object appears once its upload is complete."""
 
     takes_dtype = True
+    guards_full = False
 
     def __init__(self, url: str) -> None:
         self.name, self.path, self._url = without_secrets(url), None, url

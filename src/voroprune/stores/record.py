@@ -4,14 +4,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from voroprune.collection import Collection
+from voroprune.errors import InputError
 from voroprune.recognition import Recogniser
-from voroprune.recognition.look import Look, Sign
+from voroprune.recognition.look import Look
 from voroprune.recognition.marks import loaded_marks, marks_of, no_marks, stored_marks
 from voroprune.stores.versioned import open_versioned, packed
 
 FORMAT = 1
+_DESCENT = ("added", "parent", "parent_state")
+_EMPTY_MARK = marks_of(Collection(np.empty((0, 1)), [0]))  # as a deleted document may stay
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,9 +23,12 @@ class Record:
     """:param documents: how many were written.
     :param arrays: the names of their token data, columns and metadata.
     :param shrunk: the marks of the documents that are shrunk.
-    :param full: those of the others, and those that added documents had before they were shrunk.
+    :param full: those of the others.
     :param is_complete: false if the store had no room for every mark.
     :param profile: the content of a portable profile's file, if the documents went through one.
+    :param added: how many documents joined after the first run. Its source does not have them.
+    :param parent: the `identity` of the source's record, if that had one.
+    :param parent_state: the `state_of` the source's documents then.
     """
 
     documents: int = 0
@@ -31,6 +38,13 @@ class Record:
     is_complete: bool = True
     profile: bytes = b""
     look: Look | None = None
+    added: int = 0
+    parent: int = 0
+    parent_state: int = 0
+
+    @property
+    def identity(self) -> int:
+        return state_of(self.marks)
 
     @property
     def marks(self) -> np.ndarray:
@@ -48,18 +62,41 @@ class Record:
         order = np.arange(len(is_shrunk)) if looks is None else np.argsort(looks, kind="stable")
         return replace(self, shrunk=self.full[order[is_shrunk[order]]], full=self.full[~is_shrunk])
 
+    def descended(self, earlier: "Record | None", marks: np.ndarray) -> "Record":
+        """For a target whose source has that record, and documents with these marks."""
+        if earlier is None:
+            return self
+        added = earlier.added + earlier.gained(marks)
+        return replace(self, added=added, parent=earlier.identity, parent_state=state_of(marks))
+
+    def gained(self, marks: np.ndarray) -> int:
+        """How many of the documents with these marks are not the ones that were written."""
+        is_new = self.is_complete & ~np.isin(marks, np.append(self.marks, _EMPTY_MARK))
+        return max(int(np.count_nonzero(is_new)), len(marks) - self.documents)
+
     def to_bytes(self, most_marks: int) -> bytes:
         """The last marks are the first to go."""
         shrunk = self.shrunk[:most_marks]
         full = self.full[: most_marks - len(shrunk)]
         is_complete = self.is_complete and len(self.shrunk) + len(self.full) <= most_marks
         header = {"documents": self.documents, "arrays": self.arrays, "is_complete": is_complete}
+        header |= {name: getattr(self, name) for name in _DESCENT}
         arrays = {"full": stored_marks(full), "profile": np.frombuffer(self.profile, np.uint8)}
         return packed("record", FORMAT, header, Recogniser(shrunk, self.look).arrays() | arrays)
 
     @staticmethod
     def from_bytes(content: bytes, owner: str) -> "Record":
-        with open_versioned(f"{owner} (its record)", "record", FORMAT, content) as (header, arrays):
+        try:
+            return Record._parsed(content)
+        except InputError as error:
+            raise InputError(
+                f"{owner}: {str(error).rpartition(';')[0]}; upgrade voroprune if it is too old, "
+                "or else remove the record and pass --profile with an earlier target"
+            ) from None
+
+    @staticmethod
+    def _parsed(content: bytes) -> "Record":
+        with open_versioned("its record", "record", FORMAT, content) as (header, arrays):
             known = Recogniser.popped(arrays)
             return Record(
                 int(header["documents"]),
@@ -69,6 +106,7 @@ class Record:
                 bool(header["is_complete"]),
                 arrays["profile"].tobytes(),
                 known.look,
+                *(int(header[name]) for name in _DESCENT),
             )
 
 
@@ -76,11 +114,12 @@ class Ledger:
     """Notes the documents that pass on their way to a target."""
 
     def __init__(self) -> None:
-        self._marks, self._arrays = [no_marks()], dict[str, None]()
+        self._marks, self._arrays, self.has_vectors = [no_marks()], dict[str, None](), False
 
     def noting(self, batches: Iterable[Collection]) -> Iterator[Collection]:
         for batch in batches:
             self._marks.append(marks_of(batch))
+            self.has_vectors |= len(batch.vectors) > 0
             self._arrays |= dict.fromkeys([*batch.token_data, *batch.columns, *batch.metadata])
             yield batch
 
@@ -94,25 +133,31 @@ class Heir:
     """Hands a source's record on to a copy of its documents, which may be stored in another way."""
 
     def __init__(self, earlier: Record | None) -> None:
-        self._earlier = earlier or Record()
-        self._recogniser = self._earlier.recogniser
+        self._earlier, self._marks = earlier, [no_marks()]
+        self._recogniser = earlier.recogniser if earlier else Recogniser()
         self._signs, self._looks = [np.empty(0, np.int8)], [np.empty(0, np.int8)]
 
     def noting(self, batch: Collection) -> Collection:
         """For each batch, as the source has it."""
-        self._signs.append(self._recogniser.signs(batch) if self._recogniser else _none(batch))
-        self._looks.append(looks_of(batch, self._earlier.look))
+        if self._earlier:
+            self._marks.append(marks_of(batch))
+            self._signs.append(self._recogniser.signs(batch))
+            self._looks.append(looks_of(batch, self._earlier.look))
         return batch
 
     def amended(self, record: Record) -> Record:
+        if not self._earlier:
+            return record
+        record = record.descended(self._earlier, np.concatenate(self._marks))
         is_shrunk = self._recogniser.verdicts(np.concatenate(self._signs))
         record = record.with_shrunk(is_shrunk, np.concatenate(self._looks))
         return replace(record, profile=self._earlier.profile, look=self._earlier.look)
 
 
 def looks_of(batch: Collection, look: Look | None) -> np.ndarray:
-    return Recogniser(look=look).signs(batch) if look else _none(batch)
+    return Recogniser(look=look).signs(batch)
 
 
-def _none(batch: Collection) -> np.ndarray:
-    return np.full(len(batch), Sign.NO, np.int8)
+def state_of(marks: np.ndarray) -> int:
+    """A hash of a collection's marks, in whatever order."""
+    return xxh3_64_intdigest(np.sort(marks).astype("<u8").tobytes())

@@ -16,6 +16,7 @@ from voroprune.evaluation.mean_error import Errors
 from voroprune.evaluation.qrels import Qrels
 from voroprune.evaluation.questions import Questions
 from voroprune.evaluation.search import Hits
+from voroprune.files import mixture_notes
 from voroprune.inputs import Documents, opened, store_of
 from voroprune.methods.base import Settings
 from voroprune.paths import PathLike
@@ -138,4 +139,6 @@ def studied(
         questions = None if queries is None else Questions.read(queries, qrels, source, model, ids)
         if questions and most_queries:
             questions = questions.fewer(most_queries)
-        yield Study(source, engine, like, questions, vocabulary)
+        study = Study(source, engine, like, questions, vocabulary)
+        study.notes = [*mixture_notes(source, docs), *study.notes]
+        yield study
