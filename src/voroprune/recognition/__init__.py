@@ -9,7 +9,7 @@ from voroprune.recognition.look import Look, Sign
 from voroprune.recognition.marks import loaded_marks, marks_of, no_marks, stored_marks
 
 _EVIDENCE, _EVIDENCE_ALONE = 3, 20  # as the logarithm of a likelihood ratio
-_RARE = 0.015
+_RARE = 0.03
 _NEARLY_ALL, _MOST_CHANCE_ALONE = 0.85, 0.2
 
 
@@ -58,7 +58,8 @@ class Recogniser:
         if not is_sure.any():
             is_told = share >= _NEARLY_ALL and evidence > _EVIDENCE_ALONE
             return (signs >= Sign.UNCLEAR) & (is_told and self.look.chance < _MOST_CHANCE_ALONE)
-        if evidence <= _EVIDENCE and self.look.chance > _RARE:
+        is_rare = like > 1 and self.look.chance < min(share, _RARE)
+        if evidence <= _EVIDENCE and not is_rare:
             return signs >= Sign.VERY_LIKELY
         is_beyond_chance = counts[Sign.UNCLEAR] > 3 * self.look.near_chance * unlike
         return signs >= (Sign.UNCLEAR if is_beyond_chance else Sign.LIKELY)
