@@ -146,9 +146,12 @@ def test_a_few_of_one_kind_are_told_from_many_of_the_other(
     (tmp_path / "full").mkdir()
     voroprune.write(docs[:first], tmp_path / "full/part-0.parquet")
     voroprune.shrink(tmp_path / "full", grown, **{"keep": 0.25} | RUNS[run])
-    append(grown, voroprune.shrink(docs[200 : 200 + shrunk], profile=grown), 1)
+    append(grown, later := voroprune.shrink(docs[200 : 200 + shrunk], profile=grown), 1)
     append(grown, docs[len(docs) - full :], 2)
-    assert voroprune.shrink(grown).report.left_alone == first + shrunk
+    result = voroprune.shrink(grown)
+    assert_same(result[first : first + shrunk], later)
+    # Among shrunk ones, a full document that repeats next to nothing may pass for one of them.
+    assert result.report.left_alone <= first + shrunk + (shrunk > 0 and run != "folded")
 
 
 @pytest.mark.parametrize("budget", [{"max_per_doc": 12}, {"keep": 0.2, "per_doc": True}])

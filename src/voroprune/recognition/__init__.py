@@ -61,8 +61,9 @@ class Recogniser:
         is_rare = like > 1 and self.look.chance < min(share, _RARE)
         if evidence <= _EVIDENCE and not is_rare:
             return signs >= Sign.VERY_LIKELY
-        is_beyond_chance = counts[Sign.UNCLEAR] > 3 * self.look.near_chance * unlike
-        return signs >= (Sign.UNCLEAR if is_beyond_chance else Sign.LIKELY)
+        near = self.look.near_chance
+        is_near_enough = near < _RARE or counts[Sign.UNCLEAR] > 3 * near * unlike
+        return signs >= (Sign.UNCLEAR if is_near_enough else Sign.LIKELY)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {"marks": stored_marks(self.marks), **(self.look.arrays() if self.look else {})}
