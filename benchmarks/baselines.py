@@ -6,7 +6,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 from sentence_transformers.multi_vector_encoder.modules import HierarchicalTokenPooling
 
-from voroprune.parallel import workers
+from voroprune.core.parallel import workers
 
 
 def bare_product(docs: list[np.ndarray], probes: np.ndarray) -> None:

@@ -11,8 +11,8 @@ from xxhash import xxh3_64
 
 import voroprune
 from voroprune import InputError
-from voroprune.evaluation.qrels import read_qrels
-from voroprune.evaluation.questions import labels_of
+from voroprune.evaluation.query_set import labels_of
+from voroprune.io.qrels import read_qrels
 
 DOCS = Path(__file__).parents[1] / "docs"
 CACHE = Path(os.environ.get("VOROPRUNE_CACHE", Path.home() / ".cache/voroprune-benchmarks"))
@@ -44,7 +44,7 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
 def machine() -> str:
     import llvmlite.binding
 
-    from voroprune.parallel import workers
+    from voroprune.core.parallel import workers
 
     with workers() as pool:
         cores = pool.threads

@@ -18,10 +18,10 @@ from common import Dataset, machine, seconds, table
 import voroprune
 from voroprune import Collection, InputError
 from voroprune.demo import load_sample
-from voroprune.gpu.device import IS_INTERPRETED, default_device
-from voroprune.gpu.voronoi import GpuVoronoi
 from voroprune.integrations.pooling import Pooling
+from voroprune.kernels.gpu.device import IS_INTERPRETED, default_device
 from voroprune.methods.base import Corpus, Settings
+from voroprune.methods.gpu.voronoi import GpuVoronoi
 from voroprune.methods.voronoi.probes import Probes
 
 TIE = 1e-6  # of a mean error; scores are rounded by about as much

@@ -18,12 +18,12 @@ import numpy as np
 from common import Dataset, publish, seconds, table
 
 import voroprune
-from voroprune.evaluation.contest import Contest
+from voroprune.core.parallel import workers
+from voroprune.core.ragged import Ragged
+from voroprune.core.sizes import readable_size
+from voroprune.evaluation.baseline import Baseline
 from voroprune.evaluation.measures import NDCG, compare_hits
-from voroprune.evaluation.questions import Questions
-from voroprune.parallel import workers
-from voroprune.ragged import Ragged
-from voroprune.sizes import readable_size
+from voroprune.evaluation.query_set import QuerySet
 from voroprune.stores import open_store
 from voroprune.stores.plaid.inverted import inverted_file
 from voroprune.stores.plaid.tensors import locate, save_torch
@@ -71,10 +71,10 @@ def variants(full: Path, name: str, folder: Path) -> dict[str, Path]:
 
 
 def searched(data: Dataset, name: str, folder: Path) -> str:
-    questions = Questions.read(data.queries, data.qrels, data.docs).fewer(ENGINES[name][1])
+    query_set = QuerySet.read(data.queries, data.qrels, data.docs).fewer(ENGINES[name][1])
     with workers() as cores:
-        exact = Contest(questions, data.docs, cores).full
-    voroprune.write(questions.queries, asked := folder / f"{name}-queries.npz")
+        exact = Baseline(query_set, data.docs, cores).full
+    voroprune.write(query_set.queries, asked := folder / f"{name}-queries.npz")
 
     def row(variant: tuple[str, Path]) -> list[str]:
         store = open_store(variant[1])
@@ -84,7 +84,7 @@ def searched(data: Dataset, name: str, folder: Path) -> str:
         top = np.array(
             [[pid for pid, _ in hits] + [-1] * (10 - len(hits)) for hits in found["hits"]]
         )
-        result = compare_hits(exact, exact._replace(top=top), questions.queries, questions.labels)
+        result = compare_hits(exact, exact._replace(top=top), query_set.queries, query_set.labels)
         ndcg, latency = result.measures[NDCG], 1000 * found["seconds"] / len(top)
         spread = (ndcg.change.high - ndcg.change.low) / 2
         figures = (
@@ -96,7 +96,7 @@ def searched(data: Dataset, name: str, folder: Path) -> str:
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         rows = list(pool.map(row, variants(built(data, name), name, folder).items()))
-    ndcg = compare_hits(exact, exact, questions.queries, questions.labels).measures[NDCG].full
+    ndcg = compare_hits(exact, exact, query_set.queries, query_set.labels).measures[NDCG].full
     title = f"**{name}**, {len(exact.top):,} queries. Exact search has nDCG@10 {ndcg:.3f}."
     return f"{title}\n\n{table(['Index', 'Vectors', 'On disk', 'Latency', 'Overlap', NDCG], rows)}"
 

@@ -16,15 +16,15 @@ from common import Dataset, digest, machine, publish, seconds
 from paper_page import BASELINES, EVERY_SHARE, SHARES, sections
 
 import voroprune
-from voroprune.budget import Budget, Removals
+from voroprune.encoding.encoder import Encoder
 from voroprune.evaluation.intervals import lower_bound, queries_needed
-from voroprune.integrations.encoder import Encoder
+from voroprune.io.texts import read_texts, text_file
 from voroprune.methods.base import Settings
-from voroprune.methods.dominance import is_dominated, principal
+from voroprune.methods.baselines.dominance import is_dominated, principal
+from voroprune.pipeline.budget import Budget, Removals
 from voroprune.pipeline.goals.quality import GOALS, smallest_share
 from voroprune.studies.curves import Curve, point_of
 from voroprune.studies.sweep import Study, studied
-from voroprune.texts import read_texts, text_file
 
 ABLATIONS = {
     "voronoi-static": (Settings("voronoi-static"), False),
@@ -78,7 +78,7 @@ def split_trials(data: Dataset) -> list[dict]:
     shares, results = np.array([outcome.vectors for outcome in ladder]) / len(data.docs.vectors), []
     for option, target in TARGETS:
         goal = GOALS[option]
-        values = np.array([goal.values(study.contest, outcome.hits) for outcome in ladder])
+        values = np.array([goal.values(study.baseline, outcome.hits) for outcome in ladder])
         values = np.concatenate([values, values[:1, [1, 1]]])  # keeping all loses nothing
         count, outcomes = values.shape[2], []
         if np.count_nonzero(values[0, 1]) // 2 < queries_needed(target, goal.surprise):

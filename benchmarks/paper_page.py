@@ -38,10 +38,11 @@ CLAIMS = (
 def claims(found: dict) -> list[str]:
     runs, few = found["whole"]["runs"], found["subsample"]["runs"]
     half, quarter = (at(runs["voronoi"], share) for share in (0.5, 0.25))
-    rivals = {name: (half, runs[name][0]) for name in BASELINES}
-    rivals |= {name: (few["voronoi"][0], few[name][0]) for name in ("attention", "lp")}
+    candidates = {name: (half, runs[name][0]) for name in BASELINES}
+    candidates |= {name: (few["voronoi"][0], few[name][0]) for name in ("attention", "lp")}
     nearest = min(
-        rivals, key=lambda name: rivals[name][0]["retained"] - rivals[name][1]["retained"]
+        candidates,
+        key=lambda name: candidates[name][0]["retained"] - candidates[name][1]["retained"],
     )
     static = [compared(row, at(runs["voronoi-static"], row["keep"])) for row in (half, quarter)]
     pairs = zip(few["voronoi"], few["voronoi-beam"], strict=True)
@@ -51,7 +52,7 @@ def claims(found: dict) -> list[str]:
     speed = found["timings"]["lp"] / found["timings"]["voronoi"]
     return [
         verdict(half["retained"] >= 0.98, f"{half['retained']:.1%} of nDCG@10"),
-        f"Against the nearest, {nearest}. {compared(*rivals[nearest])}",
+        f"Against the nearest, {nearest}. {compared(*candidates[nearest])}",
         compared(few["voronoi"][1], few["lp"][1]),
         "At half. {}. At a quarter. {}".format(*static),
         verdict(max(gains) < 1, "overlap {:+.1f} and {:+.1f} points at 50% and 6%".format(*gains)),

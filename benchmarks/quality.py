@@ -18,9 +18,9 @@ from common import DOCS, Dataset, publish, table
 import voroprune
 from voroprune import Collection
 from voroprune.evaluation.measures import NDCG, compare_hits
-from voroprune.evaluation.qrels import read_qrels
-from voroprune.evaluation.questions import labels_of
+from voroprune.evaluation.query_set import labels_of
 from voroprune.evaluation.search import Hits
+from voroprune.io.qrels import read_qrels
 
 SHARES = (0.9, 0.5, 0.25, 0.125, 0.0625, 0.02)
 ESTIMATED = (0.5, 0.25, 0.125, 0.02)

@@ -24,8 +24,8 @@ from common import Dataset, digest, publish, seconds, table
 
 import voroprune
 from voroprune import Collection
-from voroprune.paths import files_below
-from voroprune.pipeline.cluster import private_environment
+from voroprune.io.paths import files_below
+from voroprune.runtime.cluster import private_environment
 from voroprune.stores import write_store
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from voroprune.integrations.encoder import DEFAULT_MODEL, Encoder
-from voroprune.tokens import VOCABULARY, vocabulary_of
+from voroprune.encoding.encoder import DEFAULT_MODEL, Encoder
+from voroprune.io.tokens import VOCABULARY, vocabulary_of
 
 FOLDER = Path(__file__).parents[1] / "src/voroprune/demo"
 LIBRARY = Path(sysconfig.get_path("stdlib"))

@@ -63,8 +63,8 @@ def runs() -> Iterator[tuple[str, object]]:
     for name in TARGETS:
         yield name, voroprune.shrink(docs, name.format("small"), keep=0.125)
         yield f"{name} as a profile", voroprune.shrink(docs[:9], profile=name.format("small"))
-    for source, target in ((docs, "sized.npz"), ("index", "sized")):
-        yield target, voroprune.shrink(source, target, size="150kB")
+    for source, target, size in ((docs, "sized.npz", "400kB"), ("index", "sized", "150kB")):
+        yield target, voroprune.shrink(source, target, size=size)
     yield "curve", voroprune.curve(docs, queries, qrels, keep=[0.5, 0.2], method=MAIN_METHODS)
     yield "evaluate", voroprune.evaluate("index", "bits", queries)
     yield "explain", voroprune.explain(docs, docs.ids.item(3))

@@ -12,8 +12,8 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from voroprune.gpu import greedy, merging, products
-from voroprune.gpu.method import LONGEST
+from voroprune.kernels.gpu import greedy, merging, products
+from voroprune.methods.gpu.base import LONGEST
 
 launch, kernels = triton.JITFunction.run, []
 

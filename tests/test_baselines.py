@@ -9,7 +9,7 @@ from reference import assert_same, random_docs, token_errors, unit
 import voroprune
 from voroprune import Collection, InputError
 from voroprune.methods import METHODS
-from voroprune.methods.dominance import is_dominated, principal
+from voroprune.methods.baselines.dominance import is_dominated, principal
 
 WORDS = np.array(["[CLS]", "The", "of", "cat", "rare", "##s"])
 
@@ -56,7 +56,7 @@ def test_random_is_uniform_and_follows_its_seed():
 
 
 def test_idf_counts_documents_and_not_occurrences(small_shards, monkeypatch):
-    monkeypatch.setattr("voroprune.collection.BATCH_VALUES", 16)
+    monkeypatch.setattr("voroprune.core.collection.BATCH_VALUES", 16)
     docs = worded([0, 1, 4, 4, 4, 4], [0, 1, 3], [0, 2, 3])
     assert kept(docs, keep=9 / 12, method="idf") == [[1, 2, 3, 4, 5], [1, 2], [1, 2]]
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from reference import assert_same, random_docs
 
 import voroprune
-from voroprune.budget import Budget, Removals
-from voroprune.ragged import Ragged
+from voroprune.core.ragged import Ragged
+from voroprune.pipeline.budget import Budget, Removals
 
 
 @given(

@@ -16,7 +16,7 @@ from reference import assert_same
 
 import voroprune
 from voroprune import InputError
-from voroprune.pipeline.cluster import private_environment
+from voroprune.runtime.cluster import private_environment
 
 pytestmark = pytest.mark.usefixtures("small_shards")
 

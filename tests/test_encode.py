@@ -13,7 +13,7 @@ from tiny_model import TEXTS
 import voroprune
 from voroprune import InputError
 from voroprune.integrations import encoder
-from voroprune.texts import read_texts
+from voroprune.io.texts import read_texts
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from scipy import stats
 import voroprune
 from voroprune import Collection, InputError
 from voroprune.evaluation.intervals import estimate, resampled_means
-from voroprune.evaluation.qrels import read_qrels
+from voroprune.io.qrels import read_qrels
 
 lengths = st.lists(st.integers(0, 40), min_size=1, max_size=7)
 

@@ -33,7 +33,7 @@ def torch(require):
 
 @pytest.fixture
 def card():
-    from voroprune.gpu.device import default_device
+    from voroprune.kernels.gpu.device import default_device
 
     return default_device()
 
@@ -145,14 +145,14 @@ def test_profiles_pass_between_devices(sample, docs, devices, method):
 
 
 def test_batches_hold_similar_lengths_and_fit_into_memory(monkeypatch, card, rng):
-    from voroprune.gpu import batches
+    from voroprune.kernels.gpu import batches
 
     lengths = rng.permutation(np.repeat([0, 20, 50, 200], 70))
     monkeypatch.setattr(batches, "batch_bytes", lambda device: 10_000)
     found = list(batches.batches(lengths, card, lambda places: places))
     assert [batch.mask.shape for batch in found] == [(48, 208), (48, 208), (64, 64), (50, 32)]
-    numbers = np.concatenate([batch.numbers for batch in found])
-    assert np.array_equal(np.sort(numbers), np.flatnonzero(lengths))
+    indices = np.concatenate([batch.indices for batch in found])
+    assert np.array_equal(np.sort(indices), np.flatnonzero(lengths))
 
     monkeypatch.setattr(batches, "batch_bytes", lambda device: 1)
     docs = random_docs(rng, (5, 17, 4))
@@ -162,10 +162,10 @@ def test_batches_hold_similar_lengths_and_fit_into_memory(monkeypatch, card, rng
 
 
 def test_the_card_gets_whole_shards(monkeypatch, rng):
-    from voroprune.gpu.voronoi import GpuVoronoi
+    from voroprune.methods.gpu.voronoi import GpuVoronoi
 
     sizes, rank_all = [], GpuVoronoi.rank_all
-    monkeypatch.setattr("voroprune.collection.BATCH_VALUES", 100)
+    monkeypatch.setattr("voroprune.core.collection.BATCH_VALUES", 100)
     monkeypatch.setattr("voroprune.stores.base.SHARD_VALUES", 3 * 4 * 20)
     monkeypatch.setattr(GpuVoronoi, "rank_all", lambda m, d: sizes.append(len(d)) or rank_all(m, d))
     assert_same_ranking(random_docs(rng, [4] * 5), probes=50)
@@ -289,19 +289,19 @@ def test_what_has_no_gpu_path_is_refused(docs, torch):
 
 
 def test_without_a_gpu_or_its_packages_the_error_says_so(docs, monkeypatch, torch, card):
-    monkeypatch.setattr("voroprune.gpu.device.IS_INTERPRETED", False)
+    monkeypatch.setattr("voroprune.kernels.gpu.device.IS_INTERPRETED", False)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(InputError, match=r"'cuda' is not available.*use the device 'cpu'"):
         voroprune.shrink(docs, keep=0.5, method="ward", device="cuda")
-    monkeypatch.delitem(sys.modules, "voroprune.gpu.device")
+    monkeypatch.delitem(sys.modules, "voroprune.kernels.gpu.device")
     monkeypatch.setitem(sys.modules, "triton", None)
     with pytest.raises(InputError, match=r"pip install 'torch.*' 'triton"):
         voroprune.maxsim(docs, docs, device="cuda")
 
 
 def test_a_method_travels_without_its_tensors(docs):
-    from voroprune.gpu.voronoi import GpuVoronoi
     from voroprune.methods.base import Corpus, Settings
+    from voroprune.methods.gpu.voronoi import GpuVoronoi
 
     documents = voroprune.read(docs[1:2])
     method = GpuVoronoi(Settings(probes=64), {}, Corpus(documents, 12, True))
@@ -312,7 +312,7 @@ def test_a_method_travels_without_its_tensors(docs):
 
 @pytest.mark.parametrize("gpus", [0, 2])
 def test_ray_is_asked_for_a_gpu_for_each_worker(gpus, monkeypatch):
-    from voroprune.pipeline.cluster import ray_cluster
+    from voroprune.runtime.cluster import ray_cluster
 
     ray = MagicMock(**{"cluster_resources.return_value": {"GPU": gpus} if gpus else {}})
     monkeypatch.setitem(sys.modules, "ray", ray)

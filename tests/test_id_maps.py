@@ -5,7 +5,7 @@ import json
 import pytest
 
 from voroprune import InputError
-from voroprune.id_maps import ids_of, read_ids
+from voroprune.io.id_maps import ids_of, read_ids
 
 WORDS = [f"doc-{i * 7 % 12}" for i in range(12)]
 NUMBERS = [str(100 + i * 7 % 12) for i in range(12)]

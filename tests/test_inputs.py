@@ -56,7 +56,7 @@ def test_batch_size_threads_and_order_are_not_inputs(sample, method, monkeypatch
     docs = [doc[:30] for doc in sample[0][:19]] + [sample[0][0][:30]]
     expected = voroprune.shrink(docs, keep=0.3, method=method, threads=1)
     for size, threads in ((1, 2), (7, 5), (20, 1)):
-        monkeypatch.setattr("voroprune.collection.BATCH_VALUES", size * 30 * 128)
+        monkeypatch.setattr("voroprune.core.collection.BATCH_VALUES", size * 30 * 128)
         order = rng.permutation(20)
         small = voroprune.shrink([docs[i] for i in order], keep=0.3, method=method, threads=threads)
         assert_same(small, [expected[i] for i in order])
@@ -164,7 +164,7 @@ def test_a_cap_alone_leaves_short_documents_unchanged(method):
 
 def test_memory_grows_by_a_few_bytes_a_token(tmp_path, rng, monkeypatch):
     monkeypatch.setattr("voroprune.pipeline.survey._SAMPLE_DOCUMENTS", 20)
-    monkeypatch.setattr("voroprune.collection.BATCH_VALUES", 1 << 16)
+    monkeypatch.setattr("voroprune.core.collection.BATCH_VALUES", 1 << 16)
     monkeypatch.setattr("voroprune.stores.base.SHARD_VALUES", 1 << 18)
     monkeypatch.setattr("voroprune.methods.voronoi.greedy.TABLE_BYTES", 1 << 16)
 

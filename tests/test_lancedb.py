@@ -24,15 +24,15 @@ def lancedb(require):
     return require("lancedb")
 
 
-def rows(docs, numbers, kind="float32"):
-    vectors = [None if number == 2 else docs[number].astype("f4").tolist() for number in numbers]
+def rows(docs, indices, kind="float32"):
+    vectors = [None if number == 2 else docs[number].astype("f4").tolist() for number in indices]
     columns = {
-        "key": numbers,
-        "text": [f"word{number} <b>" for number in numbers],
+        "key": indices,
+        "text": [f"word{number} <b>" for number in indices],
         "tokens": pa.array(vectors, pa.list_(pa.list_(pa.float32(), 128))).cast(
             pa.list_(pa.list_(pa.type_for_alias(kind), 128))
         ),
-        "extra": [{"tags": ["a"] * (number % 3)} if number % 2 else None for number in numbers],
+        "extra": [{"tags": ["a"] * (number % 3)} if number % 2 else None for number in indices],
     }
     return pa.table(columns, metadata={"owner": "me"})
 

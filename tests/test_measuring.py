@@ -8,9 +8,9 @@ from reference import random_docs, unit
 
 import voroprune
 from voroprune import Collection, InputError
-from voroprune.evaluation.contest import Contest
-from voroprune.evaluation.pseudo import OverlapGauge
-from voroprune.parallel import workers
+from voroprune.core.parallel import workers
+from voroprune.evaluation.baseline import Baseline
+from voroprune.evaluation.pseudo import OverlapEstimator
 
 NDCG = "nDCG@10"
 
@@ -204,7 +204,7 @@ def test_the_estimate_without_queries_sees_a_lifted_document():
     docs.vectors[:40] *= 0.01
     small = [100 * np.sign(doc) for doc in docs[:5]] + list(docs[5:])
     with workers(1) as pool:
-        gauge = OverlapGauge(docs, len(docs), pool)
+        gauge = OverlapEstimator(docs, len(docs), pool)
         assert gauge(docs, pool).value == 1
         assert gauge(voroprune.read(small), pool).value == pytest.approx(0.5, abs=0.02)
 
@@ -214,10 +214,10 @@ def test_a_trial_takes_the_whole_collection_only_where_rivals_cannot_tell(sample
     options = {"keep": [0.75, 0.02], "method": ["first-k"]}
     whole = voroprune.curve(docs, queries, **options)
     for name, value in (("LARGE", 100), ("_MOST_EACH", 70)):
-        monkeypatch.setattr(f"voroprune.evaluation.contest.{name}", value)
-    verdicts, is_settled = [], Contest.is_settled
+        monkeypatch.setattr(f"voroprune.evaluation.baseline.{name}", value)
+    verdicts, is_settled = [], Baseline.is_settled
     monkeypatch.setattr(
-        Contest, "is_settled", lambda *given: verdicts.append(is_settled(*given)) or verdicts[-1]
+        Baseline, "is_settled", lambda *given: verdicts.append(is_settled(*given)) or verdicts[-1]
     )
     assert voroprune.curve(docs, queries, **options).rows() == whole.rows()
     assert verdicts == [True, False]

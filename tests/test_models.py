@@ -5,7 +5,7 @@ import pytest
 
 import voroprune
 from voroprune import Collection, InputError
-from voroprune.models import recorded_model, require_same_model
+from voroprune.core.models import recorded_model, require_same_model
 from voroprune.stores import open_store
 
 

@@ -11,8 +11,8 @@ from plaid_files import as_colbert, build, contents, decoded, packed, record, st
 
 import voroprune
 from voroprune import Collection, InputError
+from voroprune.codecs.plaid import Quantiser
 from voroprune.stores.base import RECORD
-from voroprune.stores.plaid.codec import Codec
 from voroprune.stores.plaid.tensors import locate, save_torch
 
 
@@ -35,8 +35,8 @@ def index(tmp_path, docs):
 )
 def test_bits_are_packed_as_the_engines_do(nbits, buckets, byte):
     weights = np.arange(1 << nbits, dtype="f4")
-    codec = Codec(np.zeros((1, len(buckets)), "f4"), weights[1:] - 0.5, weights)
-    assert codec.encode(np.array([buckets], "f4"), np.zeros(1, "i4")).item() == byte
+    quantiser = Quantiser(np.zeros((1, len(buckets)), "f4"), weights[1:] - 0.5, weights)
+    assert quantiser.encode(np.array([buckets], "f4"), np.zeros(1, "i4")).item() == byte
 
 
 @pytest.mark.parametrize("nbits", [1, 2, 4, 8])
@@ -47,8 +47,8 @@ def test_the_codec_agrees_with_numpy(tmp_path, docs, rng, nbits):
     np.testing.assert_allclose(found.vectors, np.concatenate(expected), atol=1e-6)
     cutoffs = np.sort(rng.normal(size=(1 << nbits) - 1)).astype("f4")
     rows = rng.choice(np.append(cutoffs, rng.normal(size=9).astype("f4")), (40, 16))
-    codec = Codec(np.zeros((1, 16), "f4"), cutoffs, np.zeros(1 << nbits, "f4"))
-    encoded = codec.encode(rows, np.zeros(40, "i4"))
+    quantiser = Quantiser(np.zeros((1, 16), "f4"), cutoffs, np.zeros(1 << nbits, "f4"))
+    encoded = quantiser.encode(rows, np.zeros(40, "i4"))
     assert np.array_equal(encoded, packed((rows[:, :, None] > cutoffs).sum(axis=2), nbits))
 
 

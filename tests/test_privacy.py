@@ -94,7 +94,7 @@ def test_private_texts_give_private_vectors_also_while_they_wait(model, monkeypa
     Path("texts.tsv").write_text("".join(f"{id_}\t{text}\n" for id_, text in TEXTS.items()))
     close("texts.tsv")
     before = modes()
-    monkeypatch.setattr("voroprune.integrations.encoder.shutil.rmtree", lambda *_, **__: None)
+    monkeypatch.setattr("voroprune.encoding.encoder.shutil.rmtree", lambda *_, **__: None)
     voroprune.encode("texts.tsv", "new/docs.npz", model=model[0])
     assert [path for path in opened_since(before) if modes()[path.parent] != 0o700] == []
     assert modes()[Path("new/docs.npz")] == 0o600

@@ -8,13 +8,13 @@ from reference import assert_same, in_cone, random_docs
 
 import voroprune
 from voroprune import InputError
-from voroprune.budget import Budget
-from voroprune.evaluation.questions import Questions
+from voroprune.evaluation.query_set import QuerySet
+from voroprune.pipeline.budget import Budget
 from voroprune.pipeline.queries import distinct, divided
 
 
 def parts(queries, goal=None):
-    return divided(distinct(Questions(voroprune.read(queries), {})), goal, True)
+    return divided(distinct(QuerySet(voroprune.read(queries), {})), goal, True)
 
 
 @pytest.mark.parametrize("is_cone", [False, True])

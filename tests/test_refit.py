@@ -7,8 +7,8 @@ from test_voronoi import documents
 
 import voroprune
 from voroprune import InputError
-from voroprune.kernels.nearest import nearest
-from voroprune.kernels.products import grouped
+from voroprune.kernels.cpu.nearest import nearest
+from voroprune.kernels.cpu.products import grouped
 from voroprune.methods.refit.fit import fit, level
 from voroprune.methods.refit.geometry import Geometry
 
@@ -30,11 +30,11 @@ def overlap(sample):
 @given(st.integers(2, 40), st.integers(1, 70), st.sampled_from([2, 17]))
 def test_nearest_finds_the_two_best(count, probe_count, width):
     vectors, probes = random_docs([count, probe_count], width)
-    scores, numbers = nearest(vectors, grouped(probes))
+    scores, indices = nearest(vectors, grouped(probes))
     products = probes @ vectors.T
     expected = -np.sort(-products)[:, :2]
     np.testing.assert_allclose(scores[:probe_count], expected[:, 0], atol=1e-6)
-    found = np.take_along_axis(products, numbers.T[:probe_count], axis=1)
+    found = np.take_along_axis(products, indices.T[:probe_count], axis=1)
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 

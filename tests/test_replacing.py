@@ -12,7 +12,7 @@ from reference import random_docs
 
 import voroprune
 from voroprune import Collection, InputError
-from voroprune.spill import scratch
+from voroprune.io.spill import scratch
 
 DOCS = random_docs([9] * 4)
 
@@ -98,7 +98,7 @@ def test_a_folder_is_never_missing_while_it_is_replaced(tmp_path, monkeypatch):
 def test_without_a_swap_a_kill_leaves_the_old_target_in_plain_sight(tmp_path):
     voroprune.write(DOCS, tmp_path / "out")
     code = """
-from voroprune.stores import atomic
+from voroprune.io import atomic
 atomic.swapped, rename = lambda *_: False, os.rename
 os.rename = lambda *paths: (rename(*paths), os.kill(os.getpid(), signal.SIGKILL))
 voroprune.write([np.ones((2, 2))], "out", overwrite=True)"""

@@ -18,7 +18,7 @@ from reference import assert_same
 
 import voroprune
 from voroprune import InputError
-from voroprune.pipeline.checkpoints import Checkpoints
+from voroprune.runtime.checkpoints import Checkpoints
 
 pytestmark = pytest.mark.usefixtures("small_shards")
 SHARDED = (
@@ -155,11 +155,11 @@ def test_a_second_run_on_one_target_is_refused(sample, tmp_path, monkeypatch, sh
             monkeypatch.context() as patch,
             pytest.raises(InputError, match="another run") as error,
         ):
-            patch.setattr("voroprune.stores.atomic.flush", None)
+            patch.setattr("voroprune.io.atomic.flush", None)
             voroprune.shrink(*arguments, keep=0.9, method="first-k", overwrite=True)
         refusals.append(error)
 
-    monkeypatch.setattr("voroprune.stores.atomic.flush", interrupted)
+    monkeypatch.setattr("voroprune.io.atomic.flush", interrupted)
     small = voroprune.shrink(*arguments, keep=0.3, method="first-k")
     assert (len(refusals), len(small.vectors)) == (1, small.report.vectors_after)
 
@@ -183,7 +183,7 @@ def test_a_dry_run_writes_nothing_and_foresees_the_size(source, command):
 
 def test_large_arrays_spill_to_files_and_give_the_same_ranking(sample, tmp_path, monkeypatch):
     expected = voroprune.shrink(sample[0], keep=0.3, method="voronoi")
-    monkeypatch.setattr("voroprune.spill.SPILL_BYTES", 1000)
+    monkeypatch.setattr("voroprune.io.spill.SPILL_BYTES", 1000)
     ranking = voroprune.rank(sample[0])
     assert isinstance(ranking.errors.values, np.memmap)
     ranking.save(tmp_path / "ranking")
@@ -191,7 +191,7 @@ def test_large_arrays_spill_to_files_and_give_the_same_ranking(sample, tmp_path,
 
 
 def test_the_sample_holds_on_to_none_of_the_blocks_that_it_came_from(tmp_path, rng, monkeypatch):
-    monkeypatch.setattr("voroprune.collection.BATCH_VALUES", 1 << 16)
+    monkeypatch.setattr("voroprune.core.collection.BATCH_VALUES", 1 << 16)
     monkeypatch.setattr("voroprune.pipeline.survey._SAMPLE_DOCUMENTS", 100)
     docs = list(rng.random((5000, 20, 128), "f4"))  # copied into 200 blocks, as they are read
     voroprune.shrink(docs[:9], keep=0.05, method="first-k")

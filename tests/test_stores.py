@@ -37,7 +37,7 @@ def snapshot(folder):
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr("voroprune.collection.BATCH_VALUES", 160)
+    monkeypatch.setattr("voroprune.core.collection.BATCH_VALUES", 160)
     monkeypatch.setattr("voroprune.stores.parquet.BATCH_VALUES", 160)
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from voroprune import InputError
-from voroprune.evaluation.qrels import read_qrels
-from voroprune.texts import read_texts, read_words
+from voroprune.io.qrels import read_qrels
+from voroprune.io.texts import read_texts, read_words
 
 
 def documents(path):

@@ -128,7 +128,7 @@ def test_the_seed_chooses_the_probes():
 def test_the_wider_vectors_of_avx512_give_the_same_order(tmp_path):
     """LLVM splits vectors that are too wide, so this layout can be checked on any processor."""
     script = (
-        "import voroprune.kernels.simd as simd; simd.LANES = 24 - simd.LANES\n"
+        "import voroprune.kernels.cpu.simd as simd; simd.LANES = 24 - simd.LANES\n"
         "import numpy, sys, voroprune\n"
         "doc = numpy.load(sys.argv[1])\n"
         "print(*voroprune.rank([doc], probes=1000).order[0])\n"

@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from voroprune.collection import Collection
+    from voroprune.core.collection import Collection
+    from voroprune.documents.files import read, write
+    from voroprune.encoding.encoder import encode
     from voroprune.errors import InputError
     from voroprune.evaluation import evaluate, maxsim
-    from voroprune.files import read, write
-    from voroprune.integrations.encoder import encode
     from voroprune.page import report
     from voroprune.pipeline import Profile, Ranking, rank, shrink
     from voroprune.studies.curves import curve
@@ -35,21 +35,21 @@ __all__ = [
 
 # Imported on first use, so that `voroprune --help` does not wait for NumPy and Numba.
 _HOMES = {
-    "Collection": "collection",
+    "Collection": "core.collection",
     "InputError": "errors",
     "Profile": "pipeline",
     "Ranking": "pipeline",
     "analyse": "studies.survival",
     "curve": "studies.curves",
-    "encode": "integrations.encoder",
+    "encode": "encoding.encoder",
     "evaluate": "evaluation",
     "explain": "studies.explanation",
     "report": "page",
     "maxsim": "evaluation",
     "rank": "pipeline",
-    "read": "files",
+    "read": "documents.files",
     "shrink": "pipeline",
-    "write": "files",
+    "write": "documents.files",
 }
 
 

@@ -1,8 +1,11 @@
 """The error that users can fix."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral
+
+_QUERY_WORDS = {"document": "query", "documents": "queries"}
 
 
 class InputError(ValueError):
@@ -16,6 +19,17 @@ def blaming(place: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
+
+
+@contextmanager
+def speaking_of_queries(place: str) -> Iterator[None]:
+    """For a reader, whose errors speak of documents. Paths and quoted ids stay as they are."""
+    words = rf"{re.escape(place)}\S*|\B'[^']*'|(?<![/.\w])documents?(?![/.\w])"
+    try:
+        yield
+    except InputError as error:
+        message = re.sub(words, lambda word: _QUERY_WORDS.get(word[0], word[0]), str(error))
+        raise InputError(message) from None
 
 
 @contextmanager

@@ -8,10 +8,10 @@ import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
 
-from voroprune import progress
 from voroprune.cli import commands
 from voroprune.cli.arguments import build_parser
-from voroprune.display import printable
+from voroprune.core import progress
+from voroprune.core.display import printable
 from voroprune.errors import InputError
 
 # The library's messages name Python's keywords.

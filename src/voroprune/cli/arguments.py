@@ -4,7 +4,7 @@ import argparse
 from typing import Any, NoReturn
 
 from voroprune.errors import InputError
-from voroprune.gpu import DEVICES
+from voroprune.kernels.gpu import DEVICES
 from voroprune.methods import DEFAULT, EFFORTS, METHODS, NORMS
 
 _COLLECTION = ".npz, .npy files, Parquet, a PLAID index, a LanceDB table or a Qdrant collection"

@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 import voroprune
-from voroprune.display import printable
+from voroprune.core.display import printable
 
 Output: TypeAlias = tuple[dict[str, Any], str]
 
@@ -25,8 +25,8 @@ def shrink(source: str, **options: Any) -> Output:
 
 
 def rank(source: str, target: str, overwrite: bool = False, **options: Any) -> Output:
+    from voroprune.io.atomic import check_target
     from voroprune.stores.address import local_path
-    from voroprune.stores.atomic import check_target
 
     check_target(target, overwrite, [local_path(source), options.get("probes")])
     voroprune.rank(source, **options).save(target, overwrite=overwrite)
@@ -54,7 +54,7 @@ def analyse(source: str, **options: Any) -> Output:
 
 
 def convert(source: str, **options: Any) -> Output:
-    from voroprune import files
+    from voroprune.documents import files
 
     target = files.convert(source, **options)
     if target.path is None:  # reading it back would take as long again
@@ -78,7 +78,7 @@ def _output(result: Any, csv: bool = False) -> Output:
 
 
 def _summary(store: Any) -> Output:
-    from voroprune.summary import summarise
+    from voroprune.studies.summary import summarise
 
     facts = summarise(store)
     lines = [
@@ -90,7 +90,7 @@ def _summary(store: Any) -> Output:
 
 
 def _shown(name: str, value: Any) -> str:
-    from voroprune.sizes import readable_size
+    from voroprune.core.sizes import readable_size
 
     if name.endswith("_bytes"):
         return readable_size(value)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from voroprune.collection import Collection
-from voroprune.display import aligned
-from voroprune.paths import PathLike
-from voroprune.tokens import VOCABULARY
+from voroprune.core.collection import Collection
+from voroprune.core.display import aligned
+from voroprune.io.paths import PathLike
+from voroprune.io.tokens import VOCABULARY
 
 
 def load_sample() -> tuple[Collection, Collection, dict[str, dict[str, int]]]:

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from voroprune import progress
-from voroprune.collection import Source, checked_batches
-from voroprune.digests import digests_of
-from voroprune.kernels.rows import widened
-from voroprune.ragged import Ragged
+from voroprune.core import progress
+from voroprune.core.collection import Source, checked_batches
+from voroprune.core.digests import digests_of
+from voroprune.core.ragged import Ragged
+from voroprune.core.strings import as_text, joined
+from voroprune.kernels.cpu.rows import widened
 from voroprune.stores.base import DOCUMENT_ID
-from voroprune.strings import as_text, joined
 
 
 @dataclass(frozen=True, eq=False)

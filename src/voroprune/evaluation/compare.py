@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from voroprune.collection import Collection
+from voroprune.core.collection import Collection
+from voroprune.core.models import recorded_model, require_same_model
+from voroprune.core.parallel import workers
+from voroprune.core.strings import as_text
+from voroprune.documents.files import mixture_notes
+from voroprune.documents.inputs import Documents, opened
 from voroprune.errors import InputError, require_whole
+from voroprune.evaluation.baseline import Baseline
 from voroprune.evaluation.catalog import Catalog
-from voroprune.evaluation.contest import Contest
 from voroprune.evaluation.measures import Evaluation
-from voroprune.evaluation.qrels import Qrels
-from voroprune.evaluation.questions import Questions
+from voroprune.evaluation.query_set import QuerySet
 from voroprune.evaluation.search import require_width
-from voroprune.files import mixture_notes
-from voroprune.inputs import Documents, opened
-from voroprune.models import recorded_model, require_same_model
-from voroprune.parallel import workers
-from voroprune.paths import PathLike
-from voroprune.strings import as_text
+from voroprune.io.paths import PathLike
+from voroprune.io.qrels import Qrels
 
 
 def evaluate(
@@ -61,17 +61,17 @@ def evaluate(
         require_same_model(*models, small_source.name, "this version")
         # What the full version does not record of its model, the small one may.
         knowing = small_source if models[1] and not models[0] else full_source
-        questions = Questions.read(queries, qrels, knowing, model, ids)
+        query_set = QuerySet.read(queries, qrels, knowing, model, ids)
         for source in (full_source, small_source):
-            require_width(source.name, next(source.batches()), questions.queries)
+            require_width(source.name, next(source.batches()), query_set.queries)
         catalogs = Catalog.of(full_source), Catalog.of(small_source)
-        catalog, numbers = _aligned(*catalogs, small_source.name, are_plain)
-        contest = Contest(questions, full_source, pool, device, catalog)
-        after, notes = contest.searched(small_source, numbers), contest.notes
+        catalog, indices = _aligned(*catalogs, small_source.name, are_plain)
+        baseline = Baseline(query_set, full_source, pool, device, catalog)
+        after, notes = baseline.searched(small_source, indices), baseline.notes
         notes += mixture_notes(full_source, full) + mixture_notes(small_source, small)
-    if after.vectors > contest.full.vectors:
+    if after.vectors > baseline.full.vectors:
         notes.append("The second collection is the larger one; the full one belongs first.")
-    return replace(contest.evaluation(after, min_grade), notes=tuple(notes))
+    return replace(baseline.evaluation(after, min_grade), notes=tuple(notes))
 
 
 def _aligned(
@@ -83,17 +83,17 @@ def _aligned(
             f"{name}: it has {len(after.ids):,} documents and the full collection "
             f"{len(before.ids):,}; give two versions of the same documents"
         )
-    numbers = np.arange(len(before.ids))
+    indices = np.arange(len(before.ids))
     if np.array_equal(before.ids, after.ids):
-        return before, numbers
+        return before, indices
     ids, other_ids = as_text(before.ids), as_text(after.ids)
     order, other_order = np.argsort(ids), np.argsort(other_ids)
     if np.array_equal(ids[order], other_ids[other_order]):
-        numbers[other_order] = order
-        return before, numbers
+        indices[other_order] = order
+        return before, indices
     # Plain arrays cannot have ids, and stand for the other side's documents in order.
     if any(are_plain) and (after.lengths <= before.lengths).all():
-        return replace(before, ids=other_ids) if are_plain[0] else before, numbers
+        return replace(before, ids=other_ids) if are_plain[0] else before, indices
     raise InputError(
         f"{name}: its document {min({*other_ids.tolist()} - {*ids.tolist()})!r} is not in the full "
         "collection; give both versions the same ids"

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voroprune.kernels.maxsim import Scorer
-from voroprune.parallel import Workers
-from voroprune.ragged import Ragged, spans
+from voroprune.core.parallel import Workers
+from voroprune.core.ragged import Ragged, spans
+from voroprune.kernels.cpu.maxsim import Scorer
 
 _PRODUCTS = 1 << 25
 _CAP_PROBES, _CAP_STANDARD_ERRORS = 4096, 4
@@ -50,7 +50,7 @@ class _Probes:
         return np.maximum(scores, 0) if self._relu else scores
 
 
-class ErrorGauge:
+class ErrorEstimator:
     """Measures Mean Error on a sample of documents, with probes that no method has seen.
 
     :param population: how many documents the sample stands for.

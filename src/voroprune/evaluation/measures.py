@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from voroprune.collection import Collection
-from voroprune.display import Shown
+from voroprune.core.collection import Collection
+from voroprune.core.display import Shown
 from voroprune.evaluation.intervals import Estimate, estimate, resampled_means
-from voroprune.evaluation.qrels import Labels
 from voroprune.evaluation.search import RECALL_DEPTH, Hits
+from voroprune.io.qrels import Labels
 
 NDCG = "nDCG@10"
 FEWEST_DOCUMENTS = 12

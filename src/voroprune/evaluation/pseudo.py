@@ -7,13 +7,13 @@ comes with a range, and past a point it is that range alone.
 
 import numpy as np
 
-from voroprune.collection import NARROW_CONE
+from voroprune.core.collection import NARROW_CONE
+from voroprune.core.parallel import Workers
+from voroprune.core.ragged import Ragged, spans
 from voroprune.evaluation.intervals import Estimate, Unknown
 from voroprune.evaluation.measures import FEWEST_DOCUMENTS, top_overlap
-from voroprune.kernels.maxsim import Scorer
-from voroprune.kernels.rows import directions, widened
-from voroprune.parallel import Workers
-from voroprune.ragged import Ragged, spans
+from voroprune.kernels.cpu.maxsim import Scorer
+from voroprune.kernels.cpu.rows import directions, widened
 
 _KEYWORDS, _TITLES = 128, 64  # queries of each style
 _TOKENS = 16
@@ -25,7 +25,7 @@ _TITLE_TOKENS = 24
 _DOUBT, _DOUBT_IN_PART, _DOUBT_IN_CONE = (0.3, 0.6), (0.3, 0.7), (1.5, 0.92)
 
 
-class OverlapGauge:
+class OverlapEstimator:
     """:param population: how many documents the sample stands for."""
 
     def __init__(self, sample: Ragged, population: int, pool: Workers) -> None:

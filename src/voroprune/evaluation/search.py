@@ -1,30 +1,27 @@
 """Exhaustive search, a batch of documents at a time."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from voroprune import progress
-from voroprune.collection import Collection, Source, batch_rows, checked_batches
-from voroprune.errors import InputError
+from voroprune.core import progress
+from voroprune.core.collection import Collection, Source, batch_rows, checked_batches
+from voroprune.core.models import recorded_model, require_same_model
+from voroprune.core.parallel import Workers, workers
+from voroprune.documents.files import gathered
+from voroprune.documents.inputs import Documents, opened
+from voroprune.errors import InputError, speaking_of_queries
 from voroprune.evaluation.catalog import Catalog
-from voroprune.files import gathered
-from voroprune.gpu import is_gpu
-from voroprune.inputs import Documents, opened
-from voroprune.kernels import inlined, kernel
-from voroprune.kernels.maxsim import Scorer
-from voroprune.models import recorded_model, require_same_model
-from voroprune.parallel import Workers, workers
+from voroprune.kernels.cpu import inlined, kernel
+from voroprune.kernels.cpu.maxsim import Scorer
+from voroprune.kernels.gpu import is_gpu
 
 RECALL_DEPTH = 100
 _CACHED_VALUES = 1 << 16  # of documents, so that they stay in cache while all queries pass
 _SCORES_AT_ONCE = 1 << 21
-_QUERY_WORDS = {"document": "query", "documents": "queries"}
 
 
 class Hits(NamedTuple):
@@ -62,8 +59,8 @@ def maxsim(
     They are an array; or for tensors and the device `cuda`, a tensor where the documents are.
     """
     if is_gpu(device):
-        from voroprune.gpu.maxsim import tensor_maxsim
-        from voroprune.gpu.tensors import are_tensors
+        from voroprune.kernels.gpu.maxsim import tensor_maxsim
+        from voroprune.kernels.gpu.tensors import are_tensors
 
         if are_tensors(docs):
             return tensor_maxsim(queries if are_tensors(queries) else read_queries(queries), docs)
@@ -84,17 +81,6 @@ def read_queries(queries: Documents, source: Source | None = None) -> Collection
     return asked
 
 
-@contextmanager
-def speaking_of_queries(place: str) -> Iterator[None]:
-    """For a reader, whose errors speak of documents. Paths and quoted ids stay as they are."""
-    words = rf"{re.escape(place)}\S*|\B'[^']*'|(?<![/.\w])documents?(?![/.\w])"
-    try:
-        yield
-    except InputError as error:
-        message = re.sub(words, lambda word: _QUERY_WORDS.get(word[0], word[0]), str(error))
-        raise InputError(message) from None
-
-
 def place_of(given: object, otherwise: str) -> str:
     """What a message calls an input."""
     return str(given) if isinstance(given, str | os.PathLike) else otherwise
@@ -113,7 +99,7 @@ class Search:
 
     :param catalog: of the full version, so that every version settles ties alike.
     :param is_judged: go as deep as the measures of relevance do, and not just to ten.
-    :param numbers: the catalog's number for each document that will come, if the order differs.
+    :param indices: the catalog's number for each document that will come, if the order differs.
     :param depth: go at least this deep.
     """
 
@@ -124,13 +110,13 @@ class Search:
         is_judged: bool,
         pool: Workers,
         device: str = "cpu",
-        numbers: np.ndarray | None = None,
+        indices: np.ndarray | None = None,
         depth: int = 0,
     ) -> None:
         self._catalog, self._scoring = catalog, _Scoring(queries, pool, device)
         self._order = catalog.precedence
         ranks = np.argsort(self._order)
-        self._ranks = ranks if numbers is None else ranks[numbers]
+        self._ranks = ranks if indices is None else ranks[indices]
         self._lengths, self._done = np.zeros_like(catalog.lengths), 0
         # One place more is for the query itself, where that is also a document.
         shape = len(queries), max(depth, RECALL_DEPTH + 1 if is_judged else 10)
@@ -185,7 +171,7 @@ class _Scoring:
         vectors, lengths = self._queries.vectors, self._queries.lengths
         require_width("docs", docs, self._queries)
         if self._is_gpu:
-            from voroprune.gpu.maxsim import GpuScorer
+            from voroprune.kernels.gpu.maxsim import GpuScorer
 
             return GpuScorer(vectors, lengths)
         return Scorer(vectors, lengths, np.result_type(docs.vectors, vectors, np.float32))

@@ -6,7 +6,7 @@ import numpy as np
 
 from voroprune.errors import InputError, needing
 from voroprune.integrations.pooling import Origin, Pooling
-from voroprune.paths import PathLike
+from voroprune.io.paths import PathLike
 from voroprune.pipeline import Profile
 
 with needing("this plug-in", "colpali-engine>=0.3.18"):

@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from voroprune.budget import Budget, Cut
-from voroprune.collection import Collection, are_nearly_unit, strays
+from voroprune.core.collection import Collection, are_nearly_unit, strays
+from voroprune.core.parallel import workers
+from voroprune.documents.inputs import as_array
 from voroprune.errors import InputError
-from voroprune.gpu import is_gpu
-from voroprune.inputs import as_array
+from voroprune.io.paths import PathLike
+from voroprune.kernels.gpu import is_gpu
 from voroprune.methods import DEFAULT, method_named
 from voroprune.methods.base import Corpus, Settings
-from voroprune.parallel import workers
-from voroprune.paths import PathLike
 from voroprune.pipeline import Profile, shrink
+from voroprune.pipeline.budget import Budget, Cut
 from voroprune.pipeline.profile import LazySequel, Sequel
 from voroprune.pipeline.settings import checked_settings, require_agreement
 
 if TYPE_CHECKING:
-    from voroprune.gpu.pooling import Layout
+    from voroprune.integrations.gpu_pooling import Layout
 
 
 class Origin(NamedTuple):
@@ -47,7 +47,7 @@ class Pooling:
         self._in_use = self.profile and _for_any_batch(self.profile)
         self._device, self._on_gpu = device, None
         if is_gpu(device):
-            from voroprune.gpu.pooling import GpuPooling
+            from voroprune.integrations.gpu_pooling import GpuPooling
 
             settings = self.profile.settings if self.profile else Settings(method)
             method_named(settings.method or DEFAULT, device)
@@ -84,11 +84,11 @@ class Pooling:
         pooled, origins = list(tensors), list[Any](tensors)
         are_unit = [not self.profile and _is_unit(tensor) for tensor in tensors]
         for is_unit in set(are_unit):
-            numbers = [number for number, own in enumerate(are_unit) if own == is_unit]
-            group = [tensors[number] for number in numbers]
+            indices = [number for number, own in enumerate(are_unit) if own == is_unit]
+            group = [tensors[number] for number in indices]
             new, small = self._pooled(group, is_unit, threads)
             assert small.positions is not None
-            for place, number in enumerate(numbers):
+            for place, number in enumerate(indices):
                 members = None if small.members is None else small.members[place]
                 pooled[number], origins[number] = (
                     new[place],

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 from voroprune.errors import needing
 from voroprune.integrations.pooling import Pooling
-from voroprune.paths import PathLike
+from voroprune.io.paths import PathLike
 from voroprune.pipeline import Profile
 
 with needing("this plug-in", "sentence-transformers>=6.3"):

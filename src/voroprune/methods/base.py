@@ -8,11 +8,11 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from voroprune.collection import are_unit, row_norms
+from voroprune.core.collection import are_unit, row_norms
+from voroprune.core.parallel import Workers
+from voroprune.core.ragged import Ragged
 from voroprune.errors import InputError
-from voroprune.kernels.rows import directions
-from voroprune.parallel import Workers
-from voroprune.ragged import Ragged
+from voroprune.kernels.cpu.rows import directions
 
 _PIECE_ROWS = 4096
 

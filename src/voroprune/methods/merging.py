@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from voroprune.kernels import kernel
-from voroprune.kernels.rows import dot
+from voroprune.kernels.cpu import kernel
+from voroprune.kernels.cpu.rows import dot
 from voroprune.methods.base import Plan
 
 BLOCK = 4096
@@ -50,9 +50,9 @@ def _merges(rows: np.ndarray, distances: Callable[[np.ndarray], np.ndarray]) -> 
     one = rows[np.argmin(rows @ rows.mean(axis=0))]
     along = np.argsort(rows @ (one - rows[np.argmin(rows @ one)]), kind="stable")
     halves = []
-    for numbers in np.array_split(along, 2):
-        gone, heirs, costs = _merges(rows[numbers], distances)
-        halves.append((numbers[gone], numbers[heirs], costs))
+    for indices in np.array_split(along, 2):
+        gone, heirs, costs = _merges(rows[indices], distances)
+        halves.append((indices[gone], indices[heirs], costs))
     (_, left, left_costs), (_, right, right_costs) = halves
     joint = left[-1:], right[-1:], np.maximum(left_costs[-1:], right_costs[-1:])
     gone, heirs, costs = map(np.concatenate, zip(*halves, joint, strict=True))

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from voroprune.core.parallel import Workers
 from voroprune.errors import InputError
-from voroprune.kernels.rows import directions, scaled_down
+from voroprune.kernels.cpu.rows import directions, scaled_down
 from voroprune.methods.base import (
     Corpus,
     Method,
@@ -16,7 +17,6 @@ from voroprune.methods.base import (
     is_array,
 )
 from voroprune.methods.merging import merge_plan, merged
-from voroprune.parallel import Workers
 
 
 class Ward(Method):

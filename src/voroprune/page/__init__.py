@@ -9,25 +9,25 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from voroprune.display import Shown, printable
+from voroprune.core.display import Shown, printable
+from voroprune.core.sizes import readable_size
+from voroprune.documents.inputs import Documents
 from voroprune.errors import InputError
-from voroprune.evaluation.qrels import Qrels
-from voroprune.inputs import Documents
+from voroprune.io.atomic import check_target, staged
+from voroprune.io.paths import PathLike, as_path
+from voroprune.io.privacy import Privacy
+from voroprune.io.qrels import Qrels
+from voroprune.io.tokens import vocabulary_of
 from voroprune.methods import DEFAULT, MAIN_METHODS
 from voroprune.methods.base import Settings
 from voroprune.page import charts
 from voroprune.page.details import hurt_queries, short, viewer_data
-from voroprune.paths import PathLike, as_path
-from voroprune.sizes import readable_size
 from voroprune.stores.address import local_path
-from voroprune.stores.atomic import check_target, staged
 from voroprune.stores.base import Store
-from voroprune.stores.privacy import Privacy
 from voroprune.studies.cells import Grid
 from voroprune.studies.curves import Curve, Point, point_of
 from voroprune.studies.survival import fates, survival
 from voroprune.studies.sweep import Outcome, Study, studied
-from voroprune.tokens import vocabulary_of
 
 METHODS = (*MAIN_METHODS, "first-k")
 SHARES, LIGHTEST = (0.5, 0.25, 0.125, 0.0625), 0.75

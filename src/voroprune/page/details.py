@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from voroprune.budget import Budget, Removals
-from voroprune.collection import Collection
-from voroprune.display import printable
+from voroprune.core.collection import Collection
+from voroprune.core.display import printable
+from voroprune.io.tokens import kind_of, texts_of, vocabulary_of
+from voroprune.pipeline.budget import Budget, Removals
 from voroprune.pipeline.reducer import Reducer
 from voroprune.studies.cells import Grid, cell_shares, token_errors
 from voroprune.studies.sweep import Outcome, Study
-from voroprune.tokens import kind_of, texts_of, vocabulary_of
 
 _DOCUMENTS = 24
 _TOKENS = 40_000
@@ -28,20 +28,20 @@ def hurt_queries(
     study: Study, outcome: Outcome, vocabulary: dict[int, str] | None, count: int
 ) -> list[dict[str, Any]]:
     """By the nDCG@10 that they lose, and then by their overlap."""
-    if study.contest is None or outcome.hits is None:
+    if study.baseline is None or outcome.hits is None:
         return []
-    questions, overlaps = study.contest.questions, study.contest.overlaps(outcome.hits)[0]
+    query_set, overlaps = study.baseline.query_set, study.baseline.overlaps(outcome.hits)[0]
     ids, known = (
-        list(map(str, questions.queries.ids.tolist())),
-        vocabulary_of(questions.queries) or vocabulary,
+        list(map(str, query_set.queries.ids.tolist())),
+        vocabulary_of(query_set.queries) or vocabulary,
     )
-    pairs = zip(*study.contest.ndcgs(outcome.hits), strict=True) if questions.labels else ()
-    ndcgs = dict(zip(questions.labels, pairs, strict=True))
+    pairs = zip(*study.baseline.ndcgs(outcome.hits), strict=True) if query_set.labels else ()
+    ndcgs = dict(zip(query_set.labels, pairs, strict=True))
     losses = [before - after for after, before in (ndcgs.get(id_, (0, 0)) for id_ in ids)]
     return [
         {
             "id": ids[i],
-            "text": _sentence(questions.queries[i : i + 1], known),
+            "text": _sentence(query_set.queries[i : i + 1], known),
             "overlap": overlaps[i],
             "ndcg": ndcgs.get(ids[i]),
         }

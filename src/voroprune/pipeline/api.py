@@ -8,17 +8,19 @@ from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from voroprune.budget import Budget
-from voroprune.collection import Collection, Source
+from voroprune.core.collection import Collection, Source
+from voroprune.core.models import recorded_model, require_same_model
+from voroprune.core.sizes import parsed_size
+from voroprune.documents.inputs import Documents, opened, store_of
 from voroprune.errors import InputError
-from voroprune.evaluation.qrels import Qrels
-from voroprune.evaluation.questions import Questions
-from voroprune.inputs import Documents, opened, store_of
+from voroprune.evaluation.query_set import QuerySet
+from voroprune.io.atomic import check_target
+from voroprune.io.paths import PathLike
+from voroprune.io.privacy import Privacy
+from voroprune.io.qrels import Qrels
 from voroprune.methods import method_named
 from voroprune.methods.base import Settings
-from voroprune.models import recorded_model, require_same_model
-from voroprune.paths import PathLike
-from voroprune.pipeline.engine import started
+from voroprune.pipeline.budget import Budget
 from voroprune.pipeline.goals.quality import require_queries, seeks_quality
 from voroprune.pipeline.history import History, recogniser_for
 from voroprune.pipeline.job import Job
@@ -33,12 +35,10 @@ from voroprune.pipeline.settings import (
     read_stopwords,
     require_agreement,
 )
-from voroprune.sizes import parsed_size
-from voroprune.stores import float_form, open_target
+from voroprune.runtime.engine import started
+from voroprune.stores import float_codec, open_target
 from voroprune.stores.address import local_path
-from voroprune.stores.atomic import check_target
 from voroprune.stores.base import Store, Target, record_of
-from voroprune.stores.privacy import Privacy
 
 
 def shrink(
@@ -164,12 +164,12 @@ def shrink(
     given = output.reading(store) if output and store else store or docs
     with opened(given, mask=mask, ids=own_ids) as source:
         _require_one_model(source, profile, probes)
-        questions = informing = None
+        query_set = informing = None
         if queries is not None:
-            questions = distinct(Questions.read(queries, qrels, source, model, names))
+            query_set = distinct(QuerySet.read(queries, qrels, source, model, names))
             if goal:
-                require_queries(budget, questions)
-            questions, informing = divided(questions, goal, kind.takes_queries and not profile)
+                require_queries(budget, query_set)
+            query_set, informing = divided(query_set, goal, kind.takes_queries and not profile)
         place = () if dry_run else (engine, address, work_dir, device)
         with started(source, None if dry_run else output, threads, *place) as running:
             start = partial(
@@ -177,7 +177,7 @@ def shrink(
                 settings=settings,
                 engine=running,
                 profile=profile,
-                form=output.form if output else float_form(dtype),
+                codec=output.codec if output else float_codec(dtype),
                 metric=(output and output.metric) or (store and store.metric) or None,
                 vocabulary=vocabulary,
                 device=device,
@@ -196,7 +196,7 @@ def shrink(
                 _require_sparing(source.name, queries, nbits)
             privacies = privacy, Privacy.of(local_path(probes), informing and local_path(queries))
             small: Shrunk = Job(
-                run, budget, history, output, overwrite, profile, saved, questions, *privacies
+                run, budget, history, output, overwrite, profile, saved, query_set, *privacies
             ).done(save_profile)
     if is_stale:
         small.report.remarks.append(

@@ -4,19 +4,19 @@ from functools import cached_property
 
 import numpy as np
 
-from voroprune.collection import Collection
+from voroprune.core.collection import Collection
+from voroprune.core.parallel import workers
+from voroprune.core.ragged import Ragged
 from voroprune.evaluation.intervals import Estimate
-from voroprune.evaluation.mean_error import ErrorGauge, Errors, MeanError, Tail
-from voroprune.evaluation.pseudo import OverlapGauge
+from voroprune.evaluation.mean_error import ErrorEstimator, Errors, MeanError, Tail
+from voroprune.evaluation.pseudo import OverlapEstimator
 from voroprune.methods.base import Settings
-from voroprune.parallel import workers
 from voroprune.pipeline.survey import Survey
-from voroprune.ragged import Ragged
 
 _NO_ERRORS = Errors(MeanError(0.0, 0.0), Tail(0.0, 0.0), Tail(0.0, 0.0), np.empty(0))
 
 
-class Gauges:
+class SampleMetrics:
     """Judge shrunk versions of the sample. The sample itself is scored once at most."""
 
     def __init__(self, survey: Survey, settings: Settings, threads: int | None) -> None:
@@ -33,12 +33,12 @@ class Gauges:
             return self._overlap(shrunk, pool)
 
     @cached_property
-    def _errors(self) -> ErrorGauge:
+    def _errors(self) -> ErrorEstimator:
         seed, relu = self._settings.seed, self._settings.relu
         with workers(self._threads) as pool:
-            return ErrorGauge(self.sample, self._population, seed, relu, pool)
+            return ErrorEstimator(self.sample, self._population, seed, relu, pool)
 
     @cached_property
-    def _overlap(self) -> OverlapGauge:
+    def _overlap(self) -> OverlapEstimator:
         with workers(self._threads) as pool:
-            return OverlapGauge(self.sample, self._population, pool)
+            return OverlapEstimator(self.sample, self._population, pool)

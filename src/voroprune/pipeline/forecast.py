@@ -9,16 +9,16 @@ from typing import Any, TypeVar
 import numpy as np
 import psutil
 
-from voroprune.budget import Budget
-from voroprune.collection import Collection, Source
-from voroprune.display import Shown
+from voroprune.core.collection import Collection, Source
+from voroprune.core.display import Shown
+from voroprune.core.sizes import readable_size
 from voroprune.errors import InputError
-from voroprune.pipeline.engine import Engine
+from voroprune.pipeline.budget import Budget
 from voroprune.pipeline.goals import Trials
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.run import Run
 from voroprune.pipeline.survey import SAMPLE_VALUES, survey
-from voroprune.sizes import readable_size
+from voroprune.runtime.engine import Engine
 from voroprune.stores import base
 from voroprune.stores.base import Store, Target, selected
 
@@ -73,11 +73,11 @@ def forecast(
             f"a dry run cannot search for {budget.goals[0]} and needs keep; see 'curve'"
         )
     sizes = source.sizes() if isinstance(source, Store) else _sizes(source)
-    numbers = _spread(sizes)
-    if not sizes[numbers].sum():
+    indices = _spread(sizes)
+    if not sizes[indices].sum():
         raise InputError(f"{source.name}: there are no vectors to judge by")
-    sample = Collection.concatenate(selected(source, numbers))
-    sample.name, scale = source.name, sizes.sum() / sizes[numbers].sum()
+    sample = Collection.concatenate(selected(source, indices))
+    sample.name, scale = source.name, sizes.sum() / sizes[indices].sum()
 
     def shrunk(docs: Collection) -> tuple[Run, Collection, float, float]:
         run, learning = _timed(lambda: start(docs))
@@ -86,7 +86,7 @@ def forecast(
         small, reducing = _timed(lambda: Collection.concatenate(run.reduced(reducer)))
         if budget.max_doc_error is not None:
             reducing += _timed(lambda: list(run.each("floors", "Capping", reducer.floors)))[1]
-        run.form = reducer.form
+        run.codec = reducer.codec
         return run, small, learning, ranking + reducing
 
     shrunk(sample.take(np.flatnonzero(sample.lengths)[:4]))  # kernels load on first use
@@ -94,9 +94,9 @@ def forecast(
     working += _timed(lambda: survey(sample, engine))[1] / 2  # half of that is drawing its sample
     read, reading = _timed(lambda: sum(len(b.vectors) for b in islice(source.batches(), 8)))
     working += _READS * reading * len(sample.vectors) / max(1, read) / engine.pool.threads
-    empty, written = 0, len(small.vectors) * run.form.row_bytes(small.width, small.vectors.dtype)
+    empty, written = 0, len(small.vectors) * run.codec.row_bytes(small.width, small.vectors.dtype)
     if target:
-        target.form = run.form
+        target.codec = run.codec
         size, writing = _timed(lambda: target.bytes_for([small]))
         empty, written = target.bytes_for([small[:0]]) or 0, size or written
         working += 2 * writing

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from voroprune.budget import Budget
-from voroprune.collection import Source
+from voroprune.core.collection import Source
 from voroprune.errors import InputError
+from voroprune.pipeline.budget import Budget
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.survey import Survey
 from voroprune.recognition import Recogniser, has_gaps

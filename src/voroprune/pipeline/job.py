@@ -7,19 +7,21 @@ from functools import partial
 
 import numpy as np
 
-from voroprune.budget import Budget, share_of
-from voroprune.collection import Collection
+from voroprune.core.collection import Collection
+from voroprune.core.models import recorded_model
+from voroprune.core.ragged import Ragged
 from voroprune.errors import InputError
-from voroprune.evaluation.contest import Contest
+from voroprune.evaluation.baseline import Baseline
 from voroprune.evaluation.measures import FEWEST_DOCUMENTS, Evaluation
-from voroprune.evaluation.questions import Questions
+from voroprune.evaluation.query_set import QuerySet
 from voroprune.evaluation.search import Search
-from voroprune.models import recorded_model
-from voroprune.paths import PathLike
-from voroprune.pipeline.figures import Gauges
+from voroprune.io.paths import PathLike
+from voroprune.io.privacy import Privacy
+from voroprune.pipeline.budget import Budget, share_of
+from voroprune.pipeline.figures import SampleMetrics
 from voroprune.pipeline.goals import Choice, Trials
 from voroprune.pipeline.goals.error import within_error
-from voroprune.pipeline.goals.quality import meeting_quality, require_telling, seeks_quality
+from voroprune.pipeline.goals.quality import meeting_quality, require_enough_to_tell, seeks_quality
 from voroprune.pipeline.goals.size import within_size
 from voroprune.pipeline.history import History
 from voroprune.pipeline.layout import rewritten
@@ -29,10 +31,8 @@ from voroprune.pipeline.report import Report
 from voroprune.pipeline.result import Shrunk, with_profile
 from voroprune.pipeline.run import Run
 from voroprune.pipeline.sequel import look_of, sequel_of
-from voroprune.ragged import Ragged
 from voroprune.stores.base import Store, Target, among
 from voroprune.stores.local import TooLargeError
-from voroprune.stores.privacy import Privacy
 from voroprune.stores.record import Ledger, Record, looks_of
 
 _MOST_WRITES = 4
@@ -49,13 +49,13 @@ class Job:
     overwrite: bool = False
     profile: Profile | None = None
     ranking: Ranking | None = None
-    questions: Questions | None = None
+    query_set: QuerySet | None = None
     privacy: Privacy = field(default_factory=Privacy)
     probes_privacy: Privacy = field(default_factory=Privacy)
 
     def __post_init__(self) -> None:
         run = self.run
-        self._gauges = Gauges(run.survey, run.method.settings, run.engine.pool.threads)
+        self._metrics = SampleMetrics(run.survey, run.method.settings, run.engine.pool.threads)
         self._sample: dict[int, np.ndarray] = {}
         self._lengths: list[np.ndarray] = []
         self._search: Search | None = None
@@ -66,16 +66,16 @@ class Job:
     def done(self, save_profile: PathLike | None = None) -> Shrunk:
         run, budget, total = self.run, self.budget, int(self.run.survey.lengths.sum())
         self._require_space(int(share_of(total, budget.keep or 0)))
-        contest, remarks = self._contest()
+        baseline, remarks = self._contest()
         is_idle = budget.keeps_all and self.ranking is None  # a given ranking is still checked
         plans = run.unranked() if is_idle else run.plans(ranking=self.ranking)
         trials = Trials(run, plans, budget)
         most_bytes = allowed = math.inf if self.profile else budget.size or math.inf
         for _ in range(_MOST_WRITES):
-            choice = self._choice(trials, contest, allowed)
+            choice = self._choice(trials, baseline, allowed)
             self._require_space(int(choice.reducer.counts.sum()))
             try:
-                content = self._written(choice, contest, most_bytes)
+                content = self._written(choice, baseline, most_bytes)
                 break
             except TooLargeError as error:  # the sample was not typical
                 allowed -= 1.5 * (error.size - most_bytes) + most_bytes / 500
@@ -86,7 +86,9 @@ class Job:
         assert self._outcome
         if save_profile is not None:
             self._save(self._outcome[0], save_profile)
-        return Shrunk(content, self._report(choice, contest, remarks), *self._outcome, self.privacy)
+        return Shrunk(
+            content, self._report(choice, baseline, remarks), *self._outcome, self.privacy
+        )
 
     def _save(self, profile: Profile, path: PathLike) -> None:
         try:
@@ -96,36 +98,36 @@ class Job:
             reason = f"{path}: the profile was not saved ({error.strerror}){whole or ''}"
             raise OSError(error.errno, reason) from None
 
-    def _contest(self) -> tuple[Contest | None, list[str]]:
+    def _contest(self) -> tuple[Baseline | None, list[str]]:
         informing = len(self.run.queries or ())
         notes = [f"{informing:,} of the queries informed the fit."] if informing else []
-        if self.questions is None:
+        if self.query_set is None:
             return None, notes + ["Ten or more would measure the result too."] * bool(informing)
         if not self.run.survey.lengths.any() and not self._seeks_quality:
             return None, []
-        contest = Contest(
-            self.questions, self.run.source, self.run.engine.pool, has_trials=self._seeks_quality
+        baseline = Baseline(
+            self.query_set, self.run.source, self.run.engine.pool, has_trials=self._seeks_quality
         )
-        notes += contest.notes
+        notes += baseline.notes
         if self._seeks_quality:
-            require_telling(self.budget, contest)
-        return contest, notes
+            require_enough_to_tell(self.budget, baseline)
+        return baseline, notes
 
-    def _choice(self, trials: Trials, contest: Contest | None, size: float) -> Choice:
+    def _choice(self, trials: Trials, baseline: Baseline | None, size: float) -> Choice:
         if self.profile:
             return trials.direct(self.profile.cut)
         if self.budget.max_error is not None:
-            return within_error(self.budget.max_error, trials, self._gauges)
+            return within_error(self.budget.max_error, trials, self._metrics)
         if self.budget.size is not None and self.target:
             return within_size(size, trials, self.target)
-        if contest and self._seeks_quality:
-            return meeting_quality(trials, contest)
+        if baseline and self._seeks_quality:
+            return meeting_quality(trials, baseline)
         return trials.direct()
 
     def _written(
-        self, choice: Choice, contest: Contest | None, most_bytes: float
+        self, choice: Choice, baseline: Baseline | None, most_bytes: float
     ) -> Collection | Target:
-        batches = self._batches(choice, contest)
+        batches = self._batches(choice, baseline)
         if self.target is None:
             content = Collection.concatenate((ledger := Ledger()).noting(batches))
             self._concluded(choice, ledger.record())
@@ -135,7 +137,7 @@ class Job:
             profile, record = self._concluded(choice, record)
             return with_profile(record, profile)
 
-        self.target.form = choice.reducer.form
+        self.target.codec = choice.reducer.codec
         self.target.save(batches, self.overwrite, most_bytes, amend)
         return self.target
 
@@ -170,7 +172,7 @@ class Job:
         lengths = np.array([len(document) for document in documents], np.int64)
         return Ragged(np.concatenate(documents or [self.run.survey.sample.vectors]), lengths)
 
-    def _batches(self, choice: Choice, contest: Contest | None) -> Iterator[Collection]:
+    def _batches(self, choice: Choice, baseline: Baseline | None) -> Iterator[Collection]:
         """Notes on the way what the report will need."""
         run, reducer, look = self.run, choice.reducer, None
         sampled, first, self._lengths, self._looks = np.sort(run.survey.sampled), 0, [], []
@@ -178,7 +180,7 @@ class Job:
             look = (self.profile and self.profile.recogniser.look) or look_of(
                 reducer.method, self.budget, run.survey.sample, run.shrunk_sample(reducer)
             )
-        self._search = contest.search() if contest else None
+        self._search = baseline.search() if baseline else None
         for shard in rewritten(run.reduced(reducer), run.survey.layout):
             for number in among(sampled, first, first + len(shard)).tolist():
                 self._sample[number] = shard[number - first].copy()
@@ -193,15 +195,15 @@ class Job:
     def _require_space(self, vectors: int) -> None:
         run, seen = self.run, self.run.survey
         plan_bytes = int(seen.lengths.sum()) * run.plan_bytes
-        run.engine.require_space(self.target, plan_bytes, vectors * seen.row_bytes(run.form))
+        run.engine.require_space(self.target, plan_bytes, vectors * seen.row_bytes(run.codec))
 
-    def _measured(self, contest: Contest | None) -> Evaluation | None:
+    def _measured(self, baseline: Baseline | None) -> Evaluation | None:
         count = np.count_nonzero(self.run.survey.lengths)
-        if contest is None or self._search is None or count < FEWEST_DOCUMENTS:
+        if baseline is None or self._search is None or count < FEWEST_DOCUMENTS:
             return None
-        return contest.evaluation(self._search.hits(self.run.source.name))
+        return baseline.evaluation(self._search.hits(self.run.source.name))
 
-    def _report(self, choice: Choice, contest: Contest | None, remarks: list[str]) -> Report:
+    def _report(self, choice: Choice, baseline: Baseline | None, remarks: list[str]) -> Report:
         run, reducer, sample = self.run, choice.reducer, self.run.survey.sample
         store = run.source if isinstance(run.source, Store) else None
         before, after = int(run.survey.lengths.sum()), int(np.concatenate(self._lengths).sum())
@@ -214,17 +216,17 @@ class Job:
             vectors_after=after,
             bytes_before=before
             * ((store and store.row_bytes) or sample.width * sample.vectors.itemsize),
-            bytes_after=after * run.survey.row_bytes(reducer.form),
+            bytes_after=after * run.survey.row_bytes(reducer.codec),
             disk_bytes_before=store.disk_bytes() if store else None,
             disk_bytes_after=self.target.disk_bytes() if self.target else None,
             budget_met=choice.is_met,
             left_alone=done,
             norms=None if is_copy else reducer.method.norms,
             how_to_add=self.target.how_to_add() if self.target and not is_second else None,
-            measured=self._measured(contest),
+            measured=self._measured(baseline),
             remarks=[*choice.remarks, *remarks, *(store.remarks if store else ())],
             _advice=reducer.method.notes() if after < before else [],
-            _gauges=self._gauges,
+            _metrics=self._metrics,
             _shrunk=self._shrunk_sample(),
         )
         if done:

@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from voroprune.collection import Collection
+from voroprune.core.collection import Collection
 
 
-def checksums(batch: Collection, numbers: np.ndarray) -> np.ndarray:
+def checksums(batch: Collection, indices: np.ndarray) -> np.ndarray:
     """One for each column, as a row. Those of a collection's batches add up to that of all."""
     columns = map(_integers, batch.columns.values())
-    return np.array([[0 if c is None else _checksum(c, numbers) for c in columns]], np.uint64)
+    return np.array([[0 if c is None else _checksum(c, indices) for c in columns]], np.uint64)
 
 
 def layout_columns(names: Iterable[str], sums: np.ndarray, lengths: np.ndarray) -> dict[str, str]:
     """What each such column holds: the documents' `lengths`, `starts` or `ends`."""
     if len(lengths) < 2 or lengths.max() < 2:  # then a match says nothing
         return {}
-    numbers = np.arange(len(lengths))
-    kinds = {_checksum(values, numbers): kind for kind, values in _layout(lengths, 0).items()}
+    indices = np.arange(len(lengths))
+    kinds = {_checksum(values, indices): kind for kind, values in _layout(lengths, 0).items()}
     pairs = zip(names, sums.sum(axis=0).tolist(), strict=True)
     # A column that is named for the original is meant to outlast shrinking.
     return {
@@ -42,8 +42,8 @@ def _layout(lengths: np.ndarray, first_row: int) -> dict[str, np.ndarray]:
     return {"lengths": lengths, "starts": ends - lengths, "ends": ends}
 
 
-def _checksum(values: np.ndarray, numbers: np.ndarray) -> int:
-    mixed = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+def _checksum(values: np.ndarray, indices: np.ndarray) -> int:
+    mixed = (indices.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     return int((values.astype(np.uint64) * (mixed ^ mixed >> np.uint64(29))).sum())
 
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from voroprune.collection import POSITIONS, Collection
-from voroprune.digests import digests_of
-from voroprune.kernels.rows import widened
-from voroprune.pipeline.steps import changed
-from voroprune.ragged import Ragged
+from voroprune.core.collection import POSITIONS, Collection
+from voroprune.core.digests import digests_of
+from voroprune.core.ragged import Ragged
+from voroprune.kernels.cpu.rows import widened
+from voroprune.runtime.steps import changed
 
 # Documents this short take more time in Python than in kernels, and threads that pass the
 # interpreter back and forth for them are slower than one alone.
@@ -24,21 +24,21 @@ _one_at_a_time = threading.Lock()
 class Piece:
     """:param tokens: the documents without padding, each vector with its position in the input.
     :param documents: their vectors, as methods take them.
-    :param numbers: those of the documents in the source.
+    :param indices: those of the documents in the source.
     :param given: the documents as they came.
     """
 
     tokens: Collection
     documents: Ragged
-    numbers: np.ndarray
+    indices: np.ndarray
     given: Collection
 
     @staticmethod
-    def of(batch: Collection, numbers: np.ndarray) -> "Piece":
+    def of(batch: Collection, indices: np.ndarray) -> "Piece":
         positions = (np.arange(len(batch.vectors)) - batch.starts()).astype(np.int32)
         marked = batch.replaced(token_data=batch.token_data | {POSITIONS: positions}, members=None)
         tokens = marked.without_padding()
-        return Piece(tokens, Ragged(widened(tokens.vectors), tokens.lengths), numbers, batch)
+        return Piece(tokens, Ragged(widened(tokens.vectors), tokens.lengths), indices, batch)
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,10 @@ class OnPieces:
     digests: np.ndarray
     name: str
 
-    def __call__(self, batch: Collection, numbers: np.ndarray) -> Any:
-        piece = Piece.of(batch, numbers)
-        is_known = numbers.max(initial=-1) < len(self.digests)
-        if not is_known or not np.array_equal(digests_of(piece.documents), self.digests[numbers]):
+    def __call__(self, batch: Collection, indices: np.ndarray) -> Any:
+        piece = Piece.of(batch, indices)
+        is_known = indices.max(initial=-1) < len(self.digests)
+        if not is_known or not np.array_equal(digests_of(piece.documents), self.digests[indices]):
             raise changed(self.name)
         is_tiny = len(batch.vectors) < _SHORT * len(batch)
         with _one_at_a_time if is_tiny else nullcontext():

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voroprune.collection import POSITIONS
+from voroprune.core.collection import POSITIONS
+from voroprune.core.ragged import Ragged
 from voroprune.methods.base import Method, Plan
-from voroprune.pipeline.engine import Engine
 from voroprune.pipeline.pieces import Piece
-from voroprune.pipeline.steps import Arrays
-from voroprune.ragged import Ragged
+from voroprune.runtime.engine import Engine
+from voroprune.runtime.steps import Arrays
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ class Plans:
         """A copy, so that it holds on to nothing large."""
         return next(self.of(np.array([document])))
 
-    def of(self, numbers: np.ndarray) -> Iterator[Plan]:
+    def of(self, indices: np.ndarray) -> Iterator[Plan]:
         parts = [
-            part.take(numbers) for part in (self.order, self.costs, self.heirs) if part is not None
+            part.take(indices) for part in (self.order, self.costs, self.heirs) if part is not None
         ]
         return map(Plan, *(Ragged(np.array(part.values), part.lengths) for part in parts))
 

@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from xxhash import xxh3_64
 
-from voroprune.budget import Budget, Cut
 from voroprune.errors import InputError
+from voroprune.io.paths import PathLike, as_path, is_url
+from voroprune.io.privacy import Privacy
+from voroprune.io.versioned import kind_of, open_versioned, packed, save_versioned
 from voroprune.methods import method_named
 from voroprune.methods.base import Settings
-from voroprune.paths import PathLike, as_path, is_url
+from voroprune.pipeline.budget import Budget, Cut
 from voroprune.pipeline.settings import from_record, to_record
 from voroprune.recognition import Recogniser
 from voroprune.stores import open_store
 from voroprune.stores.address import address_of
 from voroprune.stores.base import record_of
-from voroprune.stores.privacy import Privacy
 from voroprune.stores.record import Record
-from voroprune.stores.versioned import kind_of, open_versioned, packed, save_versioned
 
 FORMAT = 4
 _MOST_MARKS = 1 << 20

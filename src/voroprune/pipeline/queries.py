@@ -2,32 +2,32 @@
 
 import numpy as np
 
-from voroprune.budget import Budget
-from voroprune.collection import Collection
-from voroprune.digests import digests_of
+from voroprune.core.collection import Collection
+from voroprune.core.digests import digests_of
+from voroprune.core.ragged import Ragged
 from voroprune.evaluation.intervals import queries_needed
-from voroprune.evaluation.questions import Questions
-from voroprune.kernels.rows import widened
+from voroprune.evaluation.query_set import QuerySet
+from voroprune.kernels.cpu.rows import widened
+from voroprune.pipeline.budget import Budget
 from voroprune.pipeline.goals.quality import GOALS
-from voroprune.ragged import Ragged
 
 _FEWEST_MEASURED, _MOST_MEASURED = 5, 300
 
 
-def distinct(questions: Questions) -> Questions:
+def distinct(query_set: QuerySet) -> QuerySet:
     """A log repeats its popular queries. A copy is no new evidence, nor may it cross sides."""
-    firsts = np.sort(np.unique(_digests(questions.queries), return_index=True)[1])
-    return questions.only(firsts)
+    firsts = np.sort(np.unique(_digests(query_set.queries), return_index=True)[1])
+    return query_set.only(firsts)
 
 
 def divided(
-    questions: Questions, goal: Budget | None, can_learn: bool
-) -> tuple[Questions | None, Collection | None]:
+    query_set: QuerySet, goal: Budget | None, can_learn: bool
+) -> tuple[QuerySet | None, Collection | None]:
     """The queries that measure, and the others, if any.
 
     :param goal: a budget that is chosen by quality, where every query less costs size.
     """
-    count = len(questions.queries)
+    count = len(query_set.queries)
     if goal:
         option = goal.goals[0]
         needed = queries_needed(getattr(goal, option), GOALS[option].surprise)
@@ -35,12 +35,12 @@ def divided(
     elif not can_learn:
         held = _MOST_MEASURED
     elif count < 2 * _FEWEST_MEASURED:
-        return None, questions.queries
+        return None, query_set.queries
     else:
         held = min(max(count // 4, _FEWEST_MEASURED), _MOST_MEASURED)
-    measuring = questions.fewer(held)
-    others = np.flatnonzero(~np.isin(_digests(questions.queries), _digests(measuring.queries)))
-    return measuring, questions.queries.take(others) if can_learn and len(others) else None
+    measuring = query_set.fewer(held)
+    others = np.flatnonzero(~np.isin(_digests(query_set.queries), _digests(measuring.queries)))
+    return measuring, query_set.queries.take(others) if can_learn and len(others) else None
 
 
 def _digests(queries: Collection) -> np.ndarray:

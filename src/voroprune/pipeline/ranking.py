@@ -4,16 +4,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from voroprune.core.ragged import Ragged
 from voroprune.errors import InputError
-from voroprune.kernels import kernel
+from voroprune.io.paths import PathLike
+from voroprune.io.privacy import Privacy
+from voroprune.io.versioned import open_versioned, save_versioned
+from voroprune.kernels.cpu import kernel
 from voroprune.methods.base import Settings
-from voroprune.paths import PathLike
 from voroprune.pipeline.plans import Plans
 from voroprune.pipeline.settings import from_record, to_record
 from voroprune.pipeline.survey import MAX_LENGTH, Survey
-from voroprune.ragged import Ragged
-from voroprune.stores.privacy import Privacy
-from voroprune.stores.versioned import open_versioned, save_versioned
 
 FORMAT = 2
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from voroprune.collection import POSITIONS, Collection, token_rows
+from voroprune.codecs.base import Codec
+from voroprune.core.collection import POSITIONS, Collection, token_rows
+from voroprune.core.ragged import Ragged
 from voroprune.evaluation.mean_error import ErrorCap
 from voroprune.methods.base import Example, Method, Reduction
 from voroprune.pipeline.pieces import Piece
 from voroprune.pipeline.plans import Plans
-from voroprune.pipeline.steps import Arrays
-from voroprune.ragged import Ragged
-from voroprune.stores.base import Form
+from voroprune.runtime.steps import Arrays
 
 _MEMO_BYTES = 128 << 20
 _PRECISION = 16  # a document's floor is found to one part in this many
@@ -45,14 +45,14 @@ class Reducer:
     method: Method
     plans: Plans
     counts: np.ndarray
-    form: Form
+    codec: Codec
     is_copy: bool = False
     cap: ErrorCap | None = None
     memo: Memo | None = None
     is_done: np.ndarray | None = None
 
     def __call__(self, piece: Piece) -> Collection:
-        counts = self.counts[piece.numbers]
+        counts = self.counts[piece.indices]
         if self.cap is None:
             return self._stored(piece, counts)
         # Errors do not always fall as a count rises, so even one above its floor is checked.
@@ -79,14 +79,14 @@ class Reducer:
         return assembled(piece, self._reductions(piece, counts), self.method.merges)
 
     def _stored(self, piece: Piece, counts: np.ndarray) -> Collection:
-        small = self.form.stored(self.unstored(piece, counts), piece.tokens)
+        small = self.codec.stored(self.unstored(piece, counts), piece.tokens)
         is_done = self._are_done(piece)
         return _with_origins(small, piece.given, is_done) if is_done.any() else small
 
     def _are_done(self, piece: Piece) -> np.ndarray:
         if self.is_done is None:
-            return np.zeros(len(piece.numbers), bool)
-        return self.is_done[piece.numbers]
+            return np.zeros(len(piece.indices), bool)
+        return self.is_done[piece.indices]
 
     def _reductions(self, piece: Piece, counts: np.ndarray) -> list[Reduction]:
         """If the method merges, each has vectors and members."""
@@ -95,8 +95,8 @@ class Reducer:
         tasks: dict[int, tuple[Hashable, Example]] = {}
         is_done = self._are_done(piece)
         counts = np.where(is_done, piece.tokens.lengths, counts)
-        examples = map(Example, piece.documents, self.plans.of(piece.numbers), counts.tolist())
-        for number, stays, example in zip(piece.numbers.tolist(), is_done, examples, strict=True):
+        examples = map(Example, piece.documents, self.plans.of(piece.indices), counts.tolist())
+        for number, stays, example in zip(piece.indices.tolist(), is_done, examples, strict=True):
             document, _, count = example
             key: Hashable = number, count, method.calibration
             if count == len(document):

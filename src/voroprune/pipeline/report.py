@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from voroprune.display import Shown
+from voroprune.core.display import Shown
+from voroprune.core.ragged import Ragged
+from voroprune.core.sizes import readable_size
 from voroprune.evaluation.intervals import Estimate, can_tell
 from voroprune.evaluation.mean_error import Errors, Tail
 from voroprune.evaluation.measures import NDCG, Evaluation
-from voroprune.pipeline.figures import Gauges
-from voroprune.ragged import Ragged
-from voroprune.sizes import readable_size
+from voroprune.pipeline.figures import SampleMetrics
 
 _HURT_MOST = 10
 _NORMS = {
@@ -51,7 +51,7 @@ class Report(Shown):
     measured: Evaluation | None
     remarks: list[str]
     _advice: list[str] = field(compare=False)
-    _gauges: Gauges = field(compare=False)
+    _metrics: SampleMetrics = field(compare=False)
     _shrunk: Ragged = field(compare=False)
 
     @property
@@ -79,13 +79,13 @@ class Report(Shown):
         means = self._errors.means
         worst = np.argsort(-means, kind="stable")[: min(_HURT_MOST, np.count_nonzero(means))]
         return dict(
-            zip(self._gauges.sample.ids[worst].tolist(), means[worst].tolist(), strict=True)
+            zip(self._metrics.sample.ids[worst].tolist(), means[worst].tolist(), strict=True)
         )
 
     @cached_property
     def estimated_overlap(self) -> Estimate | None:
         """Top-10 overlap on pseudo-queries, with its likely range; None for too few documents."""
-        return self._gauges.overlap(self._shrunk)
+        return self._metrics.overlap(self._shrunk)
 
     @property
     def can_tell(self) -> bool:
@@ -146,7 +146,7 @@ class Report(Shown):
 
     @cached_property
     def _errors(self) -> Errors:
-        return self._gauges.errors(self._shrunk)
+        return self._metrics.errors(self._shrunk)
 
 
 def _sizes(before: int | None, after: int | None) -> str:

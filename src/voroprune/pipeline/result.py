@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from voroprune.collection import Collection
+from voroprune.core.collection import Collection
+from voroprune.documents.files import gathered
 from voroprune.errors import InputError
-from voroprune.files import gathered
-from voroprune.paths import files_below
+from voroprune.io.paths import files_below
+from voroprune.io.privacy import Privacy
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.report import Report
 from voroprune.stores.base import Store, Target, file_stamp
-from voroprune.stores.privacy import Privacy
 from voroprune.stores.record import Record
 
 

@@ -6,29 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from voroprune.collection import Collection, Source
+from voroprune.codecs.base import Codec
+from voroprune.core.collection import Collection, Source
+from voroprune.core.ragged import spans
 from voroprune.errors import InputError
+from voroprune.io.paths import PathLike
+from voroprune.io.tokens import vocabulary_of
 from voroprune.methods import method_named
 from voroprune.methods.base import Corpus, Example, Reduction, Settings
-from voroprune.paths import PathLike
-from voroprune.pipeline.engine import Engine
 from voroprune.pipeline.pieces import OnPieces, Piece
 from voroprune.pipeline.plans import Plans, plan_types, rank_piece, rank_positions
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.ranking import Ranking
 from voroprune.pipeline.reducer import Memo, Reducer, assembled
-from voroprune.pipeline.steps import Step, changed
 from voroprune.pipeline.survey import Survey, identity, survey
-from voroprune.ragged import spans
 from voroprune.recognition import Recogniser
-from voroprune.stores.base import UNSET, Form, Store, shards_of
-from voroprune.tokens import vocabulary_of
+from voroprune.runtime.engine import Engine
+from voroprune.runtime.steps import Step, changed
+from voroprune.stores.base import UNSET, Store, shards_of
 
 _EXAMPLES, _EXAMPLE_ROWS = 64, 4096
 
 
 class Run:
-    """:param form: how the result will be stored.
+    """:param codec: how the result will be stored.
     :param metric: how it will be scored there, if that is known.
     :param outline: an earlier run's survey of this source, for a method that needs no token data.
     :param queries: those that the method may learn from. See `Corpus`, also for `keeps_scale`.
@@ -42,7 +43,7 @@ class Run:
         settings: Settings,
         engine: Engine,
         profile: Profile | None = None,
-        form: Form | None = None,
+        codec: Codec | None = None,
         metric: str | None = None,
         vocabulary: PathLike | None = None,
         outline: Survey | None = None,
@@ -52,7 +53,7 @@ class Run:
         recogniser: Recogniser | None = None,
         is_regrown: bool = False,
     ) -> None:
-        self.source, self.engine, self.form = source, engine, form or Form()
+        self.source, self.engine, self.codec = source, engine, codec or Codec()
         kind = method_named(str(settings.method), device)
         self.survey = seen = (
             outline
@@ -85,22 +86,22 @@ class Run:
         self.plan_types = plan_types(self.method, seen.sample.vectors.dtype)
         self.plan_bytes = sum(dtype.itemsize for dtype in self.plan_types.values())
 
-    def plans(self, numbers: np.ndarray | None = None, ranking: Ranking | None = None) -> Plans:
+    def plans(self, indices: np.ndarray | None = None, ranking: Ranking | None = None) -> Plans:
         """Of all documents; or of those with these rising numbers, while the rest seem empty."""
         lengths = self.survey.lengths
-        if numbers is None and self.survey.is_done.any():
-            numbers = np.flatnonzero(~self.survey.is_done)
-        if numbers is not None:
+        if indices is None and self.survey.is_done.any():
+            indices = np.flatnonzero(~self.survey.is_done)
+        if indices is not None:
             lengths = np.zeros_like(lengths)
-            lengths[numbers] = self.survey.lengths[numbers]
+            lengths[indices] = self.survey.lengths[indices]
         plans = Plans.blank(self.engine, lengths, self.plan_types)
         if ranking is not None:
             ranking.fill(plans, self.survey, self.source.name)
             return plans
-        if numbers is not None and not len(numbers):
+        if indices is not None and not len(indices):
             return plans
         work = partial(rank_piece, self.method)
-        return plans.fill(self.each("rank", "Ranking", work, numbers, self._rank_key))
+        return plans.fill(self.each("rank", "Ranking", work, indices, self._rank_key))
 
     def unranked(self) -> Plans:
         """Stand-ins, for a budget that removes nothing."""
@@ -120,17 +121,21 @@ class Run:
         if not self._is_calibrated:
             examples = [] if is_copy else self.examples(plans, counts)
             method = method.calibrated(examples, self.engine.pool, self._stored_examples)
-        plain = Reducer(method, plans, counts, Form(), is_copy)
-        form = self.form.fitted(lambda: plain.unstored(piece, counts[piece.numbers]), piece.tokens)
-        return Reducer(method, plans, counts, form, is_copy, memo=memo, is_done=self.survey.is_done)
+        plain = Reducer(method, plans, counts, Codec(), is_copy)
+        codec = self.codec.fitted(
+            lambda: plain.unstored(piece, counts[piece.indices]), piece.tokens
+        )
+        return Reducer(
+            method, plans, counts, codec, is_copy, memo=memo, is_done=self.survey.is_done
+        )
 
-    def reduced(self, reducer: Reducer, numbers: np.ndarray | None = None) -> Iterator[Collection]:
+    def reduced(self, reducer: Reducer, indices: np.ndarray | None = None) -> Iterator[Collection]:
         key = [self.reducer_key(reducer), reducer.counts, identity(self.source)]
-        return self.each("reduce", "Shrinking", reducer, numbers, key, reducer.form)
+        return self.each("reduce", "Shrinking", reducer, indices, key, reducer.codec)
 
     def reducer_key(self, reducer: Reducer) -> object:
         cap = reducer.cap and reducer.cap.bound
-        own = reducer.method.calibration, reducer.form, reducer.is_copy, reducer.is_done
+        own = reducer.method.calibration, reducer.codec, reducer.is_copy, reducer.is_done
         return [self._rank_key, *own, cap]
 
     def shrunk_sample(self, reducer: Reducer) -> Collection:
@@ -143,7 +148,7 @@ class Run:
     def examples(self, plans: Plans, counts: np.ndarray) -> list[Example]:
         piece = self.example_piece
         return list(
-            map(Example, piece.documents, plans.of(piece.numbers), counts[piece.numbers].tolist())
+            map(Example, piece.documents, plans.of(piece.indices), counts[piece.indices].tolist())
         )
 
     @cached_property
@@ -156,17 +161,17 @@ class Run:
         name: str,
         description: str,
         work: Callable[[Piece], Any],
-        numbers: np.ndarray | None = None,
+        indices: np.ndarray | None = None,
         key: object = None,
-        form: Form | None = None,
+        codec: Codec | None = None,
     ) -> Iterator[Any]:
         """The joined results of `work` for each shard. Only a whole pass has checkpoints."""
         seen, source = self.survey, self.source
-        lengths = seen.lengths if numbers is None else seen.lengths[numbers]
-        shards = seen.shards if numbers is None else shards_of(numbers, lengths * seen.sample.width)
+        lengths = seen.lengths if indices is None else seen.lengths[indices]
+        shards = seen.shards if indices is None else shards_of(indices, lengths * seen.sample.width)
         work_checked = OnPieces(work, seen.digests, source.name)
-        rows, key = self._piece_rows(int(lengths.sum())), key if numbers is None else None
-        step = Step(name, source, shards, work_checked, rows, key, form or Form())
+        rows, key = self._piece_rows(int(lengths.sum())), key if indices is None else None
+        step = Step(name, source, shards, work_checked, rows, key, codec or Codec())
         yield from self.engine.results(step, description)
         if isinstance(source, Store) and source.stamp() != seen.stamp:
             raise changed(source.name)
@@ -174,7 +179,7 @@ class Run:
     def _stored_examples(self, reductions: list[Reduction]) -> Collection:
         tokens = self.example_piece.tokens
         small = assembled(self.example_piece, reductions, self.method.merges)
-        return self.form.fitted(lambda: small, tokens).stored(small, tokens)
+        return self.codec.fitted(lambda: small, tokens).stored(small, tokens)
 
     @property
     def _rank_key(self) -> object:

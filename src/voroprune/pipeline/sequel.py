@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from voroprune.budget import Budget, Removals
-from voroprune.kernels.rows import widened
+from voroprune.core.parallel import workers
+from voroprune.core.ragged import Ragged, spans
+from voroprune.kernels.cpu.rows import widened
 from voroprune.methods import method_named
 from voroprune.methods.base import Corpus, Example, Method
-from voroprune.parallel import workers
+from voroprune.pipeline.budget import Budget, Removals
 from voroprune.pipeline.profile import Profile, Sequel
-from voroprune.ragged import Ragged, spans
 from voroprune.recognition import Recogniser
 from voroprune.recognition.look import Look
 
@@ -41,9 +41,9 @@ def sequel_of(
             corpus = Corpus(documents, int(documents.lengths.max()), False)
             plain = method_named(str(settings.method))(settings, learned, corpus)
             costs = [plan.costs for plan in pool.map(plain.rank, documents)]
-            numbers = np.arange(len(costs), dtype=np.uint64)
+            indices = np.arange(len(costs), dtype=np.uint64)
             removals = Removals(
-                Ragged.of(costs, costs[0].dtype), numbers, profile.budget, settings.protect
+                Ragged.of(costs, costs[0].dtype), indices, profile.budget, settings.protect
             )
             portable = replace(portable, cut=removals.cut_for(int(shrunk.lengths[first].sum())))
     return Sequel(portable, recogniser)

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from voroprune.budget import Budget
+from voroprune.documents.files import read
+from voroprune.documents.inputs import as_array
 from voroprune.errors import InputError, require_whole
-from voroprune.files import read
-from voroprune.inputs import as_array
+from voroprune.io.arrays import read_npy
+from voroprune.io.paths import PathLike, as_path
+from voroprune.io.texts import read_words
 from voroprune.methods import DEFAULT, EFFORTS, NORMS, method_named
 from voroprune.methods.base import Settings
-from voroprune.paths import PathLike, as_path
-from voroprune.stores.arrays import read_npy
-from voroprune.texts import read_words
+from voroprune.pipeline.budget import Budget
 
 MAX_PROBES = 1 << 22
 MAX_BEAM_WIDTH = 1024

@@ -7,7 +7,8 @@ from itertools import chain
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from voroprune.collection import (
+from voroprune.codecs.base import Codec
+from voroprune.core.collection import (
     TOKEN_DATA,
     Collection,
     Source,
@@ -16,18 +17,18 @@ from voroprune.collection import (
     require_finite,
     strays,
 )
-from voroprune.digests import digests_of
+from voroprune.core.digests import digests_of
+from voroprune.core.ragged import Ragged
+from voroprune.core.strings import joined
 from voroprune.errors import InputError
-from voroprune.kernels.rows import widened
-from voroprune.pipeline.engine import Engine
+from voroprune.io.tokens import frequencies_in, merged_frequencies
+from voroprune.kernels.cpu.rows import widened
 from voroprune.pipeline.layout import checksums, layout_columns
-from voroprune.pipeline.steps import Arrays, Step, changed
-from voroprune.ragged import Ragged
 from voroprune.recognition import Recogniser
 from voroprune.recognition.marks import marks_of, no_marks
-from voroprune.stores.base import Form, Store, selected, shards_of
-from voroprune.strings import joined
-from voroprune.tokens import frequencies_in, merged_frequencies
+from voroprune.runtime.engine import Engine
+from voroprune.runtime.steps import Arrays, Step, changed
+from voroprune.stores.base import Store, selected, shards_of
 
 MAX_LENGTH = 1 << 15
 """The most vectors in a document, so that a row's number fits 16 bits."""
@@ -70,9 +71,9 @@ class Survey:
     layout: dict[str, str]
     stamp: object
 
-    def row_bytes(self, form: Form) -> int:
+    def row_bytes(self, codec: Codec) -> int:
         """The size of one of these vectors in that form."""
-        return form.row_bytes(self.sample.width, self.sample.vectors.dtype)
+        return codec.row_bytes(self.sample.width, self.sample.vectors.dtype)
 
 
 def survey(
@@ -101,14 +102,14 @@ def survey(
 
     head = next(source.batches())[:0]
     sampled = _lowest(digests, lengths * ~is_done, head.width)
-    numbers = np.sort(sampled)
+    indices = np.sort(sampled)
     # Each part is copied at once, since a view would hold on to the whole block that it is from.
-    drawn = selected(source, numbers) if len(numbers) else ()
+    drawn = selected(source, indices) if len(indices) else ()
     bare = (batch.replaced(columns=None).without_padding() for batch in chain([head], drawn))
     sample = Collection.concatenate(Collection.concatenate([batch]) for batch in bare)
-    if not np.array_equal(sample.lengths, lengths[numbers]):
+    if not np.array_equal(sample.lengths, lengths[indices]):
         raise changed(source.name)
-    sample = sample.take(np.searchsorted(numbers, sampled))
+    sample = sample.take(np.searchsorted(indices, sampled))
     if shards is None:
         shards = shards_of(np.arange(len(lengths)), lengths * head.width)
     layout = layout_columns(head.columns, found["checksums"], found["rows"])
@@ -145,7 +146,7 @@ def _outline(
     needs: tuple[str, ...],
     recogniser: Recogniser | None,
     batch: Collection,
-    numbers: np.ndarray,
+    indices: np.ndarray,
 ) -> Arrays:
     require_finite(batch, name)
     tokens = batch.without_padding()
@@ -167,7 +168,7 @@ def _outline(
         "lengths": tokens.lengths,
         "digests": digests_of(Ragged(vectors, tokens.lengths)),
         "rows": batch.lengths,
-        "checksums": checksums(batch, numbers),
+        "checksums": checksums(batch, indices),
         "strays": np.array([strays(norms)]),
         "signs": recogniser.signs(tokens) if recogniser else np.empty(0, np.int8),
         "marks": marks_of(tokens) if recogniser is not None else no_marks(),
@@ -192,10 +193,10 @@ def _require_distinct(hashes: np.ndarray, source: Source) -> None:
 
 
 def _lowest(digests: np.ndarray, lengths: np.ndarray, width: int) -> np.ndarray:
-    numbers = np.flatnonzero(lengths)
-    if len(numbers) > _SAMPLE_DOCUMENTS:
-        numbers = numbers[np.argpartition(digests[numbers], _SAMPLE_DOCUMENTS)[:_SAMPLE_DOCUMENTS]]
-    numbers = numbers[np.lexsort([numbers, digests[numbers]])]
-    return numbers[
-        : max(1, np.searchsorted(np.cumsum(lengths[numbers] * width), SAMPLE_VALUES, "right"))
+    indices = np.flatnonzero(lengths)
+    if len(indices) > _SAMPLE_DOCUMENTS:
+        indices = indices[np.argpartition(digests[indices], _SAMPLE_DOCUMENTS)[:_SAMPLE_DOCUMENTS]]
+    indices = indices[np.lexsort([indices, digests[indices]])]
+    return indices[
+        : max(1, np.searchsorted(np.cumsum(lengths[indices] * width), SAMPLE_VALUES, "right"))
     ]

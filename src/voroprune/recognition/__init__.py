@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from voroprune.collection import POSITIONS, Collection
+from voroprune.core.collection import POSITIONS, Collection
 from voroprune.recognition.look import Look, Sign
 from voroprune.recognition.marks import loaded_marks, marks_of, no_marks, stored_marks
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voroprune import progress
-from voroprune.collection import Source, checked_batches
+from voroprune.core import progress
+from voroprune.core.collection import Source, checked_batches
 from voroprune.recognition import Recogniser
 from voroprune.recognition.look import Sign
 

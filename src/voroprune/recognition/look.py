@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voroprune.kernels.rows import directions, widened
-from voroprune.ragged import Ragged
+from voroprune.core.ragged import Ragged
+from voroprune.kernels.cpu.rows import directions, widened
 
 _LOOKED_AT = 256  # leading vectors of a document
 _FEWEST_VECTORS, _FEWEST_EXAMPLES = 3, 8

@@ -3,9 +3,9 @@
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from voroprune.collection import Collection
-from voroprune.kernels.rows import widened
-from voroprune.ragged import Ragged
+from voroprune.core.collection import Collection
+from voroprune.core.ragged import Ragged
+from voroprune.kernels.cpu.rows import widened
 
 MARK_BYTES = 6
 _FEWEST_SIGNS = 128  # fewer would too often be the same for different documents

@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from voroprune.collection import Collection
+from voroprune.codecs.base import Codec, Floats
+from voroprune.core.collection import Collection
 from voroprune.errors import InputError
-from voroprune.paths import PathLike, as_path
+from voroprune.io.paths import PathLike, as_path
+from voroprune.io.privacy import Privacy
 from voroprune.stores.address import Address, address_of
-from voroprune.stores.base import Floats, Form, Store, Target
+from voroprune.stores.base import Store, Target
 from voroprune.stores.file_target import FileTarget
-from voroprune.stores.privacy import Privacy
 
 _FLOATS = ("float16", "float32", "float64")
 
@@ -68,13 +69,13 @@ def open_target(
     if dtype is not None:
         if not opened.takes_dtype:
             raise InputError(f"{opened.name}: dtype applies to files only; drop it")
-        opened.form = float_form(dtype)
+        opened.codec = float_codec(dtype)
     return opened
 
 
-def float_form(dtype: DTypeLike | None) -> Form:
+def float_codec(dtype: DTypeLike | None) -> Codec:
     if dtype is None:
-        return Form()
+        return Codec()
     name = getattr(dtype, "__name__", str(dtype))
     if name not in _FLOATS:
         raise InputError(f"dtype must be one of {', '.join(_FLOATS)}, not {name!r}")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from voroprune.paths import PathLike, as_path, is_url
+from voroprune.io.paths import PathLike, as_path, is_url
 
 _PLAID_SIGNS = ("centroids.pt", "doclens.0.json", "ivf.npy", "plan.json", "fast_plaid_index")
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from voroprune.collection import POSITIONS, Collection
+from voroprune.core.collection import POSITIONS, Collection
+from voroprune.core.ragged import Ragged, offsets_of
+from voroprune.core.strings import VARYING, strings
 from voroprune.errors import InputError
-from voroprune.ragged import Ragged, offsets_of
-from voroprune.strings import VARYING, strings
 
 RECORD_KEY = b"voroprune.record"
 

@@ -5,19 +5,19 @@ import shlex
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
-from voroprune.collection import Collection, Source, token_rows
+from voroprune.codecs.base import Codec
+from voroprune.core.collection import Collection, Source
+from voroprune.core.ragged import spans
+from voroprune.core.sizes import total_bytes
 from voroprune.errors import InputError
-from voroprune.ragged import spans
+from voroprune.io.privacy import Privacy
 from voroprune.recognition.marks import marks_of, no_marks
-from voroprune.sizes import total_bytes
-from voroprune.stores.privacy import Privacy
 from voroprune.stores.record import Ledger, Record, state_of
 
 SHARD_VALUES = 1 << 23
@@ -28,6 +28,9 @@ DOCUMENT_ID = "document_id"
 
 RECORD = "_voroprune.record"
 """The file in which a folder keeps its record. Parquet's readers skip names that start so."""
+
+FIRST_PART = "part-0.parquet"
+"""The one file that voroprune writes into a Parquet folder."""
 
 UNSET = "unset"
 """The metric of a store where each query chooses one, and the default is no dot product."""
@@ -69,7 +72,7 @@ class Store(ABC):
     """What a report should say of this source."""
 
     @abstractmethod
-    def blocks(self, numbers: np.ndarray | None = None) -> Iterator[Block]:
+    def blocks(self, indices: np.ndarray | None = None) -> Iterator[Block]:
         """At least the documents with these rising numbers; else all, in at least one block."""
 
     @abstractmethod
@@ -101,53 +104,6 @@ class Store(ABC):
         return total_bytes(self.files) if self.files else None
 
 
-@dataclass(frozen=True, eq=False)
-class Form:
-    """How a target holds vectors. Workers apply it, so that what is measured is what is stored."""
-
-    def row_bytes(self, width: int, dtype: np.dtype) -> int:
-        return width * dtype.itemsize
-
-    def fitted(self, shrink: Callable[[], Collection], tokens: Collection) -> "Form":
-        """This form, adjusted to what `shrink` makes of a few documents' `tokens`."""
-        return self
-
-    def stored(self, small: Collection, tokens: Collection) -> Collection:
-        """`small`, which was made of `tokens`, with the vectors that the target will give back."""
-        return small
-
-    def without_vectors(self, stored: Collection) -> Collection:
-        """For a checkpoint: less whatever `with_vectors` can restore."""
-        return stored
-
-    def with_vectors(self, stored: Collection) -> Collection:
-        return stored
-
-
-@dataclass(frozen=True)
-class Floats(Form):
-    """Rows of one float type."""
-
-    dtype: np.dtype
-
-    def row_bytes(self, width: int, dtype: np.dtype) -> int:
-        return width * self.dtype.itemsize
-
-    def stored(self, small: Collection, tokens: Collection) -> Collection:
-        if small.vectors.dtype == self.dtype:
-            return small
-        with np.errstate(over="ignore"):
-            vectors = small.vectors.astype(self.dtype)
-        is_lost = np.isinf(vectors).any(axis=1) | (token_rows(vectors) != token_rows(small.vectors))
-        if is_lost.any():
-            document = small.ids.item(small.owners()[is_lost.argmax()])
-            raise InputError(
-                f"document {document!r} has values beyond the range of {self.dtype}; "
-                "choose a wider dtype"
-            )
-        return small.replaced(vectors=vectors)
-
-
 class Target(ABC):
     """Where a collection is written, whole or not at all."""
 
@@ -155,7 +111,7 @@ class Target(ABC):
     path: Path | None
     """The file or folder that will hold it, if it is local."""
 
-    form: Form = Form()
+    codec: Codec = Codec()
     metric: str | None = None
     remarks: Sequence[str] = ()
     takes_dtype = takes_nbits = False
@@ -283,11 +239,11 @@ def record_of(source: object) -> Record | None:
     return Record.from_bytes(content, source.name) if content else None
 
 
-def selected(source: Source, numbers: np.ndarray) -> Iterator[Collection]:
+def selected(source: Source, indices: np.ndarray) -> Iterator[Collection]:
     """The documents with these rising numbers."""
-    blocks = source.blocks(numbers) if isinstance(source, Store) else numbered(source.batches())
+    blocks = source.blocks(indices) if isinstance(source, Store) else numbered(source.batches())
     for first, block in blocks:
-        if len(wanted := among(numbers, first, first + len(block))):
+        if len(wanted := among(indices, first, first + len(block))):
             yield block.take(wanted - first)
 
 
@@ -297,23 +253,23 @@ def numbered(batches: Iterable[Collection], first: int = 0) -> Iterator[Block]:
         first += len(batch)
 
 
-def among(numbers: np.ndarray, start: int, stop: int) -> np.ndarray:
-    return numbers[slice(*np.searchsorted(numbers, [start, stop]))]
+def among(indices: np.ndarray, start: int, stop: int) -> np.ndarray:
+    return indices[slice(*np.searchsorted(indices, [start, stop]))]
 
 
-def wanted_spans(lengths: np.ndarray, rows: int, numbers: np.ndarray | None) -> Iterator[slice]:
-    """For a store that can seek: runs of about `rows` rows at most, which cover `numbers`."""
-    if numbers is None:
+def wanted_spans(lengths: np.ndarray, rows: int, indices: np.ndarray | None) -> Iterator[slice]:
+    """For a store that can seek: runs of about `rows` rows at most, which cover `indices`."""
+    if indices is None:
         yield from spans(lengths, rows)
-    elif len(numbers := among(numbers, 0, len(lengths))):
-        low = int(numbers[0])
-        for span in spans(lengths[low : numbers[-1] + 1], rows):
-            if len(wanted := among(numbers, low + span.start, low + span.stop)):
+    elif len(indices := among(indices, 0, len(lengths))):
+        low = int(indices[0])
+        for span in spans(lengths[low : indices[-1] + 1], rows):
+            if len(wanted := among(indices, low + span.start, low + span.stop)):
                 yield slice(int(wanted[0]), int(wanted[-1]) + 1)
 
 
-def shards_of(numbers: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
-    return [numbers[span] for span in spans(sizes, SHARD_VALUES)]
+def shards_of(indices: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
+    return [indices[span] for span in spans(sizes, SHARD_VALUES)]
 
 
 def file_stamp(files: Iterable[Path]) -> list[tuple[str, int, int, int]]:

@@ -3,16 +3,15 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from voroprune.collection import Collection
+from voroprune.core.collection import Collection
+from voroprune.core.strings import JSON
 from voroprune.errors import InputError
-from voroprune.stores.base import Store, record_of
+from voroprune.stores.base import FIRST_PART, Store, record_of
 from voroprune.stores.local import LocalTarget
 from voroprune.stores.numpy_files import NumpyStore, write_folder, write_npz
 from voroprune.stores.record import Record
-from voroprune.strings import JSON
 
 _FILES = (".npz", ".parquet")
-_PART = "part-0.parquet"
 _OWN_ARRAYS = ("vectors", "lengths", "ids", "members", "member_lengths")
 
 
@@ -41,7 +40,7 @@ class FileTarget(LocalTarget):
                 write_parquet(batches, path, self.record)
             else:
                 path.mkdir()
-                write_parquet(batches, path / _PART)
+                write_parquet(batches, path / FIRST_PART)
         elif self._suffix == ".npz":
             write_npz(batches, path, self.record)
         else:
@@ -52,11 +51,13 @@ class FileTarget(LocalTarget):
 
     def is_part(self, file: Path) -> bool:
         if not (self.path / "vectors.npy").exists():
-            return file == Path(_PART)
+            return file == Path(FIRST_PART)
         names = (*_OWN_ARRAYS, *(record_of(NumpyStore(self.path)) or Record()).arrays)
         return file in [Path(f"{name}{end}.npy") for name in names for end in ("", JSON)]
 
     def opened(self) -> Store:
-        from voroprune.stores import open_store
+        if self._suffix == ".npz" or (self.path / "vectors.npy").exists():
+            return NumpyStore(self.path)
+        from voroprune.stores.parquet import ParquetStore
 
-        return open_store(self.path)
+        return ParquetStore(str(self.path))

@@ -4,11 +4,11 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
 
-from voroprune.collection import Collection
-from voroprune.paths import files_below
-from voroprune.sizes import total_bytes
-from voroprune.spill import scratch
-from voroprune.stores.atomic import check_target, staged
+from voroprune.core.collection import Collection
+from voroprune.core.sizes import total_bytes
+from voroprune.io.atomic import check_target, staged
+from voroprune.io.paths import files_below
+from voroprune.io.spill import scratch
 from voroprune.stores.base import RECORD, Target
 
 

@@ -9,12 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from voroprune.collection import TOKEN_DATA, Collection, batch_rows, checked_ids, checked_layout
+from voroprune.core.collection import (
+    TOKEN_DATA,
+    Collection,
+    batch_rows,
+    checked_ids,
+    checked_layout,
+)
+from voroprune.core.ragged import Ragged, offsets_of
+from voroprune.core.strings import compact, joined, storable, strings
 from voroprune.errors import InputError
-from voroprune.ragged import Ragged, offsets_of
-from voroprune.stores.arrays import ArrayReader, ArrayWriter, array_files, open_arrays
+from voroprune.io.arrays import ArrayReader, ArrayWriter, array_files, open_arrays
 from voroprune.stores.base import Block, Store, wanted_spans
-from voroprune.strings import compact, joined, storable, strings
 
 _RECORD_ARRAY = "_voroprune_record"
 
@@ -39,7 +45,7 @@ class NumpyStore(Store):
             vectors, lengths = _pop_layout(arrays)
             return lengths * vectors.shape[1]
 
-    def blocks(self, numbers: np.ndarray | None = None) -> Iterator[Block]:
+    def blocks(self, indices: np.ndarray | None = None) -> Iterator[Block]:
         with open_arrays(self.path) as arrays:
             vectors, lengths = _pop_layout(arrays)
             arrays.pop(_RECORD_ARRAY, None)
@@ -50,7 +56,7 @@ class NumpyStore(Store):
             offsets, member_offsets = offsets_of(lengths), offsets_of(member_lengths)
             # A table of where documents start would be wrong once they are shorter.
             metadata = {k: v for k, v in metadata.items() if not np.array_equal(v, offsets)}
-            for span in wanted_spans(lengths, batch_rows(vectors.shape[1]), numbers):
+            for span in wanted_spans(lengths, batch_rows(vectors.shape[1]), indices):
                 edges = [span.start, span.stop]
                 rows = offsets[edges].tolist()
                 batch = Collection(

@@ -1,47 +1,27 @@
-"""Object storage, through pyarrow's file systems."""
+"""Object storage as a target."""
 
 import ctypes
 import secrets
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 import pyarrow as pa
 from pyarrow import fs
 
-from voroprune.collection import Collection
-from voroprune.errors import InputError, one_line
-from voroprune.paths import is_url, without_secrets
-from voroprune.spill import scratch
-from voroprune.stores.base import Store, Target
+from voroprune.core.collection import Collection
+from voroprune.errors import InputError
+from voroprune.io.paths import is_url, without_secrets
+from voroprune.io.spill import scratch
+from voroprune.stores.base import FIRST_PART, Store, Target
+from voroprune.stores.file_systems import file_system, reaching
 from voroprune.stores.file_target import FileTarget
 from voroprune.stores.local import TooLargeError
 from voroprune.stores.record import Record
 
-FIRST_PART = "part-0.parquet"
 _PARTIAL = ".voroprune-partial-"
 _CHUNK_BYTES = 64 << 20
-
-
-def file_system(place: str) -> tuple[fs.FileSystem, str]:
-    """The file system of a path or a URL, and the path within it."""
-    if not is_url(place):
-        return fs.LocalFileSystem(), Path(place).absolute().as_posix()
-    try:
-        system, path = fs.FileSystem.from_uri(place)
-    except (pa.ArrowException, OSError) as error:
-        reason = one_line(error).replace(place, without_secrets(place))
-        raise InputError(f"{without_secrets(place)}: {reason}; check the URL") from None
-    return system, path.rstrip("/")
-
-
-@contextmanager
-def reaching(name: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise ConnectionError(f"{name}: {one_line(error)}") from None
 
 
 class ObjectTarget(Target):

@@ -15,14 +15,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from voroprune.collection import BATCH_VALUES, Collection
+from voroprune.core.collection import BATCH_VALUES, Collection
+from voroprune.core.ragged import spans
+from voroprune.core.sizes import total_bytes
 from voroprune.errors import InputError, blaming, one_line
-from voroprune.paths import is_url, without_secrets
-from voroprune.ragged import spans
-from voroprune.sizes import total_bytes
+from voroprune.io.paths import is_url, without_secrets
 from voroprune.stores import base
 from voroprune.stores.arrow import RECORD_KEY, to_record_batch, without_record
-from voroprune.stores.objects import FIRST_PART, file_system, reaching
+from voroprune.stores.base import FIRST_PART
+from voroprune.stores.file_systems import file_system, reaching
 from voroprune.stores.table import Records, TableStore, require_vectors
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
@@ -82,10 +83,10 @@ class ParquetStore(TableStore):
         self.files = [Path(part) for part in self._groups] if self.path else []
 
     def records(
-        self, numbers: np.ndarray | None = None, names: Sequence[str] | None = None
+        self, indices: np.ndarray | None = None, names: Sequence[str] | None = None
     ) -> Iterator[Records]:
         def is_wanted(first: int, rows: int) -> bool:
-            return numbers is None or len(base.among(numbers, first, first + rows)) > 0
+            return indices is None or len(base.among(indices, first, first + rows)) > 0
 
         for part, groups in self._groups.items():
             if not (groups := [group for group in groups if is_wanted(group.first, group.rows)]):
@@ -111,8 +112,8 @@ class ParquetStore(TableStore):
         for span in spans(np.array([group.values for group in groups]), base.SHARD_VALUES):
             if run := groups[span]:
                 count = max(1, round(sum(group.values for group in run) / base.SHARD_VALUES))
-                numbers = np.arange(run[0].first, run[-1].first + run[-1].rows)
-                shards += np.array_split(numbers, min(count, len(numbers)))
+                indices = np.arange(run[0].first, run[-1].first + run[-1].rows)
+                shards += np.array_split(indices, min(count, len(indices)))
         return shards or [np.arange(0)]
 
     def record(self) -> bytes | None:

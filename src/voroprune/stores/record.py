@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from voroprune.collection import Collection
+from voroprune.core.collection import Collection
 from voroprune.errors import InputError
+from voroprune.io.versioned import open_versioned, packed
 from voroprune.recognition import Recogniser
 from voroprune.recognition.look import Look
 from voroprune.recognition.marks import loaded_marks, marks_of, no_marks, stored_marks
-from voroprune.stores.versioned import open_versioned, packed
 
 FORMAT = 1
 _DESCENT = ("added", "parent", "parent_state")

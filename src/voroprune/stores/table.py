@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from voroprune.collection import POSITIONS, TOKEN_DATA, Collection, not_floats
+from voroprune.core.collection import POSITIONS, TOKEN_DATA, Collection, not_floats
 from voroprune.errors import InputError, blaming
 from voroprune.stores.arrow import from_record_batch, is_list, list_lengths
 from voroprune.stores.base import Block, Store, numbered
@@ -24,13 +24,13 @@ class TableStore(Store):
 
     @abstractmethod
     def records(
-        self, numbers: np.ndarray | None = None, names: Sequence[str] | None = None
+        self, indices: np.ndarray | None = None, names: Sequence[str] | None = None
     ) -> Iterator[Records]:
         """At least the rows with these rising numbers, or else all; these columns, or else all."""
 
-    def blocks(self, numbers: np.ndarray | None = None) -> Iterator[Block]:
-        token_columns, is_empty = self.token_columns, numbers is None
-        for rows in self.records(numbers):
+    def blocks(self, indices: np.ndarray | None = None) -> Iterator[Block]:
+        token_columns, is_empty = self.token_columns, indices is None
+        for rows in self.records(indices):
             yield from numbered(self.batch_of(rows, token_columns).batches(), rows[1])
             is_empty = False
         if is_empty:

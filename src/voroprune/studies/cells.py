@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from voroprune.errors import InputError
-from voroprune.kernels.nearest import nearest
-from voroprune.kernels.products import grouped
-from voroprune.kernels.rows import scaled_down, widened
+from voroprune.kernels.cpu.nearest import nearest
+from voroprune.kernels.cpu.products import grouped
+from voroprune.kernels.cpu.rows import scaled_down, widened
 from voroprune.methods.base import Plan
 from voroprune.methods.voronoi import default_probe_count
 from voroprune.methods.voronoi.probes import Probes

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voroprune.budget import Budget
-from voroprune.display import Shown, Table, as_csv
+from voroprune.core.display import Shown, Table, as_csv
+from voroprune.core.sizes import readable_size
+from voroprune.documents.inputs import Documents
 from voroprune.errors import InputError
 from voroprune.evaluation.intervals import Estimate, can_tell
 from voroprune.evaluation.measures import FEWEST_DOCUMENTS, NDCG
-from voroprune.evaluation.qrels import Qrels
-from voroprune.inputs import Documents
+from voroprune.io.paths import PathLike
+from voroprune.io.qrels import Qrels
 from voroprune.methods.base import Settings
-from voroprune.paths import PathLike
+from voroprune.pipeline.budget import Budget
 from voroprune.pipeline.settings import for_each_method, read_probes, read_stopwords
-from voroprune.sizes import readable_size
 from voroprune.studies.sweep import Outcome, Study, studied
 
 SHARES = (0.75, 0.5, 0.35, 0.25, 0.175, 0.125, 0.0625)
@@ -67,17 +67,17 @@ class Curve(Shown):
 
     @staticmethod
     def of(study: Study, points: list[Point]) -> "Curve":
-        seen, contest = study.survey, study.contest
+        seen, baseline = study.survey, study.baseline
         vectors, sample = int(seen.lengths.sum()), seen.sample
         row_bytes = (
             getattr(study.source, "row_bytes", None) or sample.width * sample.vectors.itemsize
         )
         ndcg = (
-            float(contest.ndcgs(contest.full)[1].mean())
-            if contest and contest.questions.labels
+            float(baseline.ndcgs(baseline.full)[1].mean())
+            if baseline and baseline.query_set.labels
             else None
         )
-        queries = len(contest.full.top) if contest else 0
+        queries = len(baseline.full.top) if baseline else 0
         return Curve(
             points, len(seen.lengths), vectors, vectors * row_bytes, queries, ndcg, study.notes
         )
@@ -215,13 +215,13 @@ def point_of(study: Study, share: float, outcome: Outcome) -> Point:
         keep=share,
         kept=vectors / int(study.survey.lengths.sum()),
         vectors=vectors,
-        bytes=vectors * outcome.reducer.form.row_bytes(sample.width, sample.vectors.dtype),
+        bytes=vectors * outcome.reducer.codec.row_bytes(sample.width, sample.vectors.dtype),
         mean_error=outcome.errors.mean.value,
         overlap=None,
     )
-    if study.contest is None or outcome.hits is None:
-        return point._replace(overlap=study.gauges.overlap(outcome.sample))
-    evaluation = study.contest.evaluation(outcome.hits)
+    if study.baseline is None or outcome.hits is None:
+        return point._replace(overlap=study.metrics.overlap(outcome.sample))
+    evaluation = study.baseline.evaluation(outcome.hits)
     if ndcg := evaluation.measures.get(NDCG):
         point = point._replace(ndcg=ndcg.small, retained=ndcg.retained)
     is_telling = np.count_nonzero(study.survey.lengths) >= FEWEST_DOCUMENTS

@@ -6,22 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voroprune.budget import Budget
-from voroprune.collection import POSITIONS, Collection, Source
-from voroprune.display import Shown, Table, as_csv
+from voroprune.core.collection import POSITIONS, Collection, Source
+from voroprune.core.display import Shown, Table, as_csv
+from voroprune.core.strings import as_text
+from voroprune.documents.inputs import Documents
 from voroprune.errors import InputError
-from voroprune.evaluation.questions import encoded, query_texts
+from voroprune.evaluation.query_set import encoded, query_texts
 from voroprune.evaluation.search import read_queries, require_width
-from voroprune.inputs import Documents
+from voroprune.io.paths import PathLike
+from voroprune.io.tokens import texts_of, vocabulary_of
 from voroprune.methods.base import Settings
-from voroprune.paths import PathLike
+from voroprune.pipeline.budget import Budget
 from voroprune.pipeline.pieces import Piece
 from voroprune.pipeline.settings import checked_settings
 from voroprune.stores.base import numbered
-from voroprune.strings import as_text
 from voroprune.studies.cells import Grid, cell_shares, token_errors
 from voroprune.studies.sweep import studied
-from voroprune.tokens import texts_of, vocabulary_of
 
 
 class Token(NamedTuple):
@@ -167,9 +167,9 @@ def explain(
             )
         shape = Grid.of(grid, piece.tokens.lengths)
         _, reducer, _ = next(study.reducers(settings, [keep], also=[number]))
-        voronoi = study.run(Settings("voronoi", protect=protect)).plans(piece.numbers)[number]
+        voronoi = study.run(Settings("voronoi", protect=protect)).plans(piece.indices)[number]
     tokens, known = piece.tokens, vocabulary_of(batch, vocabulary)
-    small = reducer.unstored(piece, reducer.counts[piece.numbers])
+    small = reducer.unstored(piece, reducer.counts[piece.indices])
     positions, kept = tokens.token_data[POSITIONS], small.token_data[POSITIONS]
     cells = {p: p for p in kept.tolist()}
     if small.members is not None:
@@ -198,7 +198,7 @@ def explain(
     matches = []
     if asked is not None:
         require_width(study.source.name, tokens, asked)
-        stored = reducer.form.stored(small, tokens).vectors
+        stored = reducer.codec.stored(small, tokens).vectors
         texts = texts_of(asked, vocabulary_of(asked) or known) or map(
             str, range(len(asked.vectors))
         )

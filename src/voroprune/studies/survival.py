@@ -5,17 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voroprune.budget import Budget
-from voroprune.collection import Collection
-from voroprune.display import Shown, Table
+from voroprune.core.collection import Collection
+from voroprune.core.display import Shown, Table
+from voroprune.documents.inputs import Documents
 from voroprune.errors import InputError
-from voroprune.inputs import Documents
-from voroprune.methods.base import Settings
-from voroprune.paths import PathLike
-from voroprune.pipeline.reducer import Reducer
-from voroprune.pipeline.settings import checked_settings, read_probes
-from voroprune.studies.sweep import Study, studied
-from voroprune.tokens import (
+from voroprune.io.paths import PathLike
+from voroprune.io.tokens import (
     KINDS,
     frequencies_in,
     frequency_of,
@@ -23,6 +18,11 @@ from voroprune.tokens import (
     token_ids_of,
     vocabulary_of,
 )
+from voroprune.methods.base import Settings
+from voroprune.pipeline.budget import Budget
+from voroprune.pipeline.reducer import Reducer
+from voroprune.pipeline.settings import checked_settings, read_probes
+from voroprune.studies.sweep import Study, studied
 
 HEURISTICS = ("first-k", "idf", "stopwords", "attention", "norm", "voronoi-static", "random")
 _FREQUENCIES = {"over 50%": 0.5, "10-50%": 0.1, "2-10%": 0.02, "0.5-2%": 0.005, "under 0.5%": 0}

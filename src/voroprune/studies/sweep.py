@@ -8,26 +8,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voroprune.budget import Budget, Removals
-from voroprune.collection import Collection, Source
+from voroprune.codecs.base import Codec
+from voroprune.core.collection import Collection, Source
+from voroprune.documents.files import mixture_notes
+from voroprune.documents.inputs import Documents, opened, store_of
 from voroprune.errors import InputError
-from voroprune.evaluation.contest import Contest
+from voroprune.evaluation.baseline import Baseline
 from voroprune.evaluation.mean_error import Errors
-from voroprune.evaluation.qrels import Qrels
-from voroprune.evaluation.questions import Questions
+from voroprune.evaluation.query_set import QuerySet
 from voroprune.evaluation.search import Hits
-from voroprune.files import mixture_notes
-from voroprune.inputs import Documents, opened, store_of
+from voroprune.io.paths import PathLike
+from voroprune.io.qrels import Qrels
 from voroprune.methods.base import Settings
-from voroprune.paths import PathLike
-from voroprune.pipeline.engine import Engine, started
-from voroprune.pipeline.figures import Gauges
-from voroprune.pipeline.goals.quality import competed
+from voroprune.pipeline.budget import Budget, Removals
+from voroprune.pipeline.figures import SampleMetrics
+from voroprune.pipeline.goals.quality import search_trial
 from voroprune.pipeline.reducer import Memo, Reducer
 from voroprune.pipeline.run import Run
 from voroprune.pipeline.survey import survey
+from voroprune.runtime.engine import Engine, started
 from voroprune.stores import target_like
-from voroprune.stores.base import Form, Target
+from voroprune.stores.base import Target
 
 
 class Outcome(NamedTuple):
@@ -59,23 +60,23 @@ class Study:
         source: Source,
         engine: Engine,
         like: Target | None = None,
-        questions: Questions | None = None,
+        query_set: QuerySet | None = None,
         vocabulary: PathLike | None = None,
     ) -> None:
         self.source, self.engine, self.like, self.vocabulary = source, engine, like, vocabulary
         self.survey = survey(source, engine)
         if not len(self.survey.sample):
             raise InputError(f"{source.name}: there are no vectors to study")
-        self.gauges = Gauges(self.survey, Settings(), engine.pool.threads)
-        self.contest = (
-            Contest(questions, source, engine.pool, has_trials=True) if questions else None
+        self.metrics = SampleMetrics(self.survey, Settings(), engine.pool.threads)
+        self.baseline = (
+            Baseline(query_set, source, engine.pool, has_trials=True) if query_set else None
         )
-        self.notes = self.contest.notes if self.contest else []
+        self.notes = self.baseline.notes if self.baseline else []
 
     def run(self, settings: Settings) -> Run:
-        form, metric = (self.like.form, self.like.metric) if self.like else (Form(), None)
+        codec, metric = (self.like.codec, self.like.metric) if self.like else (Codec(), None)
         return Run(
-            self.source, settings, self.engine, None, form, metric, self.vocabulary, self.survey
+            self.source, settings, self.engine, None, codec, metric, self.vocabulary, self.survey
         )
 
     def reducers(
@@ -90,10 +91,10 @@ class Study:
         With queries it shrinks any document, and else those of the sample and `also`.
         """
         run, seen, memo = self.run(settings), self.survey, Memo()
-        numbers = np.unique(np.concatenate([seen.sampled, also]).astype(np.int64))
+        indices = np.unique(np.concatenate([seen.sampled, also]).astype(np.int64))
         total = int(seen.lengths.sum())
-        is_whole = self.contest is not None or seen.lengths[numbers].sum() > 0.75 * total
-        plans = run.plans(None if is_whole else numbers)
+        is_whole = self.baseline is not None or seen.lengths[indices].sum() > 0.75 * total
+        plans = run.plans(None if is_whole else indices)
         voters = np.arange(len(seen.lengths)) if is_whole else seen.sampled
         for share in shares:
             budget = Budget(share, per_doc=per_doc)
@@ -109,11 +110,11 @@ class Study:
         self, settings: Settings, shares: Iterable[float], per_doc: bool = False
     ) -> Iterator[Outcome]:
         threads = self.engine.pool.threads
-        gauges = Gauges(self.survey, settings, threads) if settings.relu else self.gauges
+        metrics = SampleMetrics(self.survey, settings, threads) if settings.relu else self.metrics
         for run, reducer, vectors in self.reducers(settings, shares, per_doc):
-            hits = competed(run, reducer, self.contest) if self.contest else None
+            hits = search_trial(run, reducer, self.baseline) if self.baseline else None
             sample = run.shrunk_sample(reducer)
-            yield Outcome(run, reducer, vectors, sample, gauges.errors(sample), hits)
+            yield Outcome(run, reducer, vectors, sample, metrics.errors(sample), hits)
 
 
 @contextmanager
@@ -136,9 +137,9 @@ def studied(
         opened(like.reading(store) if like and store else docs) as source,
         started(source, threads=threads) as engine,
     ):
-        questions = None if queries is None else Questions.read(queries, qrels, source, model, ids)
-        if questions and most_queries:
-            questions = questions.fewer(most_queries)
-        study = Study(source, engine, like, questions, vocabulary)
+        query_set = None if queries is None else QuerySet.read(queries, qrels, source, model, ids)
+        if query_set and most_queries:
+            query_set = query_set.fewer(most_queries)
+        study = Study(source, engine, like, query_set, vocabulary)
         study.notes = [*mixture_notes(source, docs), *study.notes]
         yield study

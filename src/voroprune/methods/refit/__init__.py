@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voroprune.collection import row_norms
+from voroprune.core.collection import row_norms
+from voroprune.core.parallel import Workers
+from voroprune.core.ragged import Ragged
 from voroprune.errors import InputError
-from voroprune.kernels.nearest import nearest
-from voroprune.kernels.products import grouped
-from voroprune.kernels.rows import directions, scaled_down, widened
+from voroprune.kernels.cpu.nearest import nearest
+from voroprune.kernels.cpu.products import grouped
+from voroprune.kernels.cpu.rows import directions, scaled_down, widened
 from voroprune.methods import NORMS
 from voroprune.methods.base import (
     Corpus,
@@ -33,8 +35,6 @@ from voroprune.methods.refit.norms import AUTO, Norms
 from voroprune.methods.refit.pool import pool_size
 from voroprune.methods.refit.probes import TOKEN_CLOUD, Drawn, Probes
 from voroprune.methods.ward import ward_plan
-from voroprune.parallel import Workers
-from voroprune.ragged import Ragged
 
 
 class Effort(NamedTuple):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voroprune.kernels.nearest import nearest
-from voroprune.kernels.products import grouped
-from voroprune.kernels.rows import widened
+from voroprune.kernels.cpu.nearest import nearest
+from voroprune.kernels.cpu.products import grouped
+from voroprune.kernels.cpu.rows import widened
 from voroprune.methods.refit.probes import Drawn, Probes
 
 _QUERY_TOKENS = 16

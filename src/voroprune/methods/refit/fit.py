@@ -6,10 +6,10 @@ steps on each vector's own ridge regression. There is no step size to tune.
 
 import numpy as np
 
-from voroprune.kernels import inlined, kernel, subroutine
-from voroprune.kernels.nearest import by_label, nearest
-from voroprune.kernels.products import GROUP
-from voroprune.kernels.rows import dot
+from voroprune.kernels.cpu import inlined, kernel, subroutine
+from voroprune.kernels.cpu.nearest import by_label, nearest
+from voroprune.kernels.cpu.products import GROUP
+from voroprune.kernels.cpu.rows import dot
 
 STEPS = 2
 

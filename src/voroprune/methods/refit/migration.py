@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from voroprune.collection import NARROW_CONE, row_norms
-from voroprune.kernels import kernel
+from voroprune.core.collection import NARROW_CONE, row_norms
+from voroprune.kernels.cpu import kernel
 from voroprune.methods.base import Plan
 from voroprune.methods.merging import merge_plan
 from voroprune.methods.refit.geometry import Geometry

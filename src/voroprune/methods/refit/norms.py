@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voroprune.collection import row_norms
-from voroprune.kernels import kernel
-from voroprune.kernels.rows import directions, dot, scaled_down
+from voroprune.core.collection import row_norms
+from voroprune.kernels.cpu import kernel
+from voroprune.kernels.cpu.rows import directions, dot, scaled_down
 from voroprune.methods.base import at_unit_length
 
 AUTO = "auto"

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voroprune.kernels import inlined, kernel, subroutine
-from voroprune.kernels.nearest import by_label, nearest
-from voroprune.kernels.products import grouped
-from voroprune.kernels.rows import directions
+from voroprune.core.parallel import Workers
+from voroprune.kernels.cpu import inlined, kernel, subroutine
+from voroprune.kernels.cpu.nearest import by_label, nearest
+from voroprune.kernels.cpu.products import grouped
+from voroprune.kernels.cpu.rows import directions
 from voroprune.methods.base import is_array
-from voroprune.parallel import Workers
 
 _MOST_VALUES = 1 << 23
 _LIST_SIZE = 80

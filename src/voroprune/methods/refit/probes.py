@@ -15,13 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voroprune.kernels import kernel
-from voroprune.kernels.rows import directions
+from voroprune.core.parallel import Workers
+from voroprune.kernels.cpu import kernel
+from voroprune.kernels.cpu.rows import directions
 from voroprune.methods.base import is_array
 from voroprune.methods.cloud import cloud_of, drawn_from, is_cloud
 from voroprune.methods.refit.geometry import Geometry
 from voroprune.methods.refit.pool import Pool, build_pool
-from voroprune.parallel import Workers
 
 TOKEN_CLOUD = "token_cloud"
 _MOST_COMMON, _FEWEST_COMMON = 512, 64

@@ -6,13 +6,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from voroprune.collection import row_norms
-from voroprune.kernels.rows import directions, widened
+from voroprune.core.collection import row_norms
+from voroprune.core.parallel import Workers
+from voroprune.kernels.cpu.rows import directions, widened
 from voroprune.methods.base import Corpus, Example, Method, Plan, Settings, is_array
 from voroprune.methods.cloud import cloud_of, drawn_from, is_cloud
 from voroprune.methods.voronoi.greedy import removal_order
 from voroprune.methods.voronoi.probes import Probes
-from voroprune.parallel import Workers
 
 _CORPUS_PROBES = _STAND_INS = 4096
 _OWN_EACH, _OWN_PART = 2, 0.75

@@ -11,10 +11,10 @@ import threading
 
 import numpy as np
 
-from voroprune.kernels import inlined, kernel, subroutine
-from voroprune.kernels.products import GROUP
-from voroprune.kernels.rows import dot, scaled_down
-from voroprune.kernels.simd import LANES
+from voroprune.kernels.cpu import inlined, kernel, subroutine
+from voroprune.kernels.cpu.products import GROUP
+from voroprune.kernels.cpu.rows import dot, scaled_down
+from voroprune.kernels.cpu.simd import LANES
 from voroprune.methods.voronoi.probes import Probes
 from voroprune.methods.voronoi.scoring import SHORTLIST, score_group, score_probe, shortlist_group
 

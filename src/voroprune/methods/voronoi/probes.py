@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voroprune.kernels.products import GROUP, grouped
+from voroprune.kernels.cpu.products import GROUP, grouped
 
 BLOCKS = 4
 _HADAMARD = np.array([[1, 1, 1, 1], [1, -1, 1, -1], [1, 1, -1, -1], [1, -1, -1, 1]], np.float32)

@@ -7,9 +7,9 @@ p is lane `p % LANES` of panel `p // LANES`.
 
 import numpy as np
 
-from voroprune.kernels import subroutine
-from voroprune.kernels.products import GROUP, WIDE, four_dots, four_rows
-from voroprune.kernels.simd import LANES, filled, larger, load, smaller, store, truncated
+from voroprune.kernels.cpu import subroutine
+from voroprune.kernels.cpu.products import GROUP, WIDE, four_dots, four_rows
+from voroprune.kernels.cpu.simd import LANES, filled, larger, load, smaller, store, truncated
 from voroprune.methods.voronoi.probes import BLOCKS, SIGNS
 
 SHORTLIST = 8

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from voroprune.budget import Budget, Cut, Removals
 from voroprune.evaluation.mean_error import ErrorCap
+from voroprune.pipeline.budget import Budget, Cut, Removals
 from voroprune.pipeline.plans import Plans
 from voroprune.pipeline.reducer import Memo, Reducer
 from voroprune.pipeline.run import Run
@@ -53,8 +53,8 @@ class Trials:
         counts, piece = choice.reducer.counts.copy(), run.example_piece
         for _ in range(2):
             floors = replace(choice.reducer, cap=cap).floors(piece)["lengths"]
-            counts[piece.numbers] = np.maximum(
-                self.removals.counts(choice.cut)[piece.numbers], floors
+            counts[piece.indices] = np.maximum(
+                self.removals.counts(choice.cut)[piece.indices], floors
             )
             choice.reducer = run.reducer(self.plans, counts, is_copy=self.budget.keeps_all)
         capped = replace(choice.reducer, cap=cap)

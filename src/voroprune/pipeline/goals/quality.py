@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voroprune.budget import Budget, share_of
 from voroprune.errors import InputError
-from voroprune.evaluation.contest import Contest
+from voroprune.evaluation.baseline import Baseline
 from voroprune.evaluation.intervals import lower_bound, queries_needed
 from voroprune.evaluation.measures import FEWEST_DOCUMENTS
-from voroprune.evaluation.questions import Questions
+from voroprune.evaluation.query_set import QuerySet
 from voroprune.evaluation.search import Hits
+from voroprune.pipeline.budget import Budget, share_of
 from voroprune.pipeline.goals import Choice, Trials
 from voroprune.pipeline.profile import Profile
 from voroprune.pipeline.reducer import Reducer
@@ -30,14 +30,14 @@ class Goal(NamedTuple):
     """
 
     name: str
-    values: Callable[[Contest, Hits], tuple[np.ndarray, np.ndarray]]
+    values: Callable[[Baseline, Hits], tuple[np.ndarray, np.ndarray]]
     surprise: float
     usual: float
 
 
 GOALS = {
-    "min_overlap": Goal("top-10 overlap", Contest.overlaps, 0.2, -2.6),
-    "min_ndcg": Goal("share of nDCG@10", Contest.ndcgs, 0.5, -4.7),
+    "min_overlap": Goal("top-10 overlap", Baseline.overlaps, 0.2, -2.6),
+    "min_ndcg": Goal("share of nDCG@10", Baseline.ndcgs, 0.5, -4.7),
 }
 
 
@@ -46,21 +46,21 @@ def seeks_quality(budget: Budget, profile: Profile | None) -> bool:
     return not profile and any(goal in GOALS for goal in budget.goals)
 
 
-def require_queries(budget: Budget, questions: Questions) -> None:
+def require_queries(budget: Budget, query_set: QuerySet) -> None:
     """What can be told before the full collection is scored."""
-    if budget.min_ndcg is not None and not questions.labels:
+    if budget.min_ndcg is not None and not query_set.labels:
         raise InputError("min_ndcg needs relevance labels; give qrels, or use min_overlap instead")
     if budget.min_ndcg is not None:
-        _require_enough(budget, len(questions.labels), "judged queries")
+        _require_enough(budget, len(query_set.labels), "judged queries")
     else:
-        _require_enough(budget, len(questions.queries), "different queries")
+        _require_enough(budget, len(query_set.queries), "different queries")
 
 
-def require_telling(budget: Budget, contest: Contest) -> None:
+def require_enough_to_tell(budget: Budget, baseline: Baseline) -> None:
     if budget.min_ndcg is not None:
-        count = np.count_nonzero(contest.ndcgs(contest.full)[1])
+        count = np.count_nonzero(baseline.ndcgs(baseline.full)[1])
         _require_enough(budget, int(count), "queries that find a relevant document")
-    elif np.count_nonzero(contest.full.lengths) < FEWEST_DOCUMENTS:
+    elif np.count_nonzero(baseline.full.lengths) < FEWEST_DOCUMENTS:
         raise InputError(
             f"with under {FEWEST_DOCUMENTS} documents the top ten hardly changes, whatever is "
             "lost; use min_ndcg or keep instead"
@@ -77,7 +77,7 @@ def _require_enough(budget: Budget, have: int, kind: str) -> None:
         )
 
 
-def meeting_quality(trials: Trials, contest: Contest) -> Choice:
+def meeting_quality(trials: Trials, baseline: Baseline) -> Choice:
     option = trials.budget.goals[0]
     goal, target = GOALS[option], getattr(trials.budget, option)
     total = int(trials.run.survey.lengths.sum())
@@ -85,7 +85,7 @@ def meeting_quality(trials: Trials, contest: Contest) -> Choice:
 
     def bound_at(share: float) -> float:
         choice = trials.keeping(int(share_of(total, share)))
-        small, full = goal.values(contest, competed(trials.run, choice.reducer, contest))
+        small, full = goal.values(baseline, search_trial(trials.run, choice.reducer, baseline))
         tried[share] = (
             choice,
             lower_bound(small, full, goal.surprise),
@@ -97,7 +97,7 @@ def meeting_quality(trials: Trials, contest: Contest) -> Choice:
     if share not in tried:
         bound_at(share)
     choice, bound, value = tried[share]
-    count = int(np.count_nonzero(goal.values(contest, contest.full)[1]))
+    count = int(np.count_nonzero(goal.values(baseline, baseline.full)[1]))
     choice.remarks.append(
         f"On {count:,} queries the {goal.name} is {value:.1%}, and its lower bound {bound:.1%}."
     )
@@ -115,16 +115,16 @@ def meeting_quality(trials: Trials, contest: Contest) -> Choice:
     return choice
 
 
-def competed(run: Run, reducer: Reducer, contest: Contest) -> Hits:
+def search_trial(run: Run, reducer: Reducer, baseline: Baseline) -> Hits:
     """The search results of a budget. What is shrunk for them is not kept."""
-    if (rivals := contest.rivals) is not None:
-        hits = contest.search(rivals).add(run.each("trial", "Trying", reducer, rivals))
-        if contest.is_settled(found := hits.hits(run.source.name)):
+    if (candidates := baseline.candidates) is not None:
+        hits = baseline.search(candidates).add(run.each("trial", "Trying", reducer, candidates))
+        if baseline.is_settled(found := hits.hits(run.source.name)):
             return found._replace(lengths=reducer.counts)
     # A cluster works only on steps that have checkpoints.
     key = [run.reducer_key(reducer), reducer.counts] if run.engine.cluster else None
-    shards = run.each("trial", "Trying", reducer, key=key, form=reducer.form)
-    return contest.search().add(shards).hits(run.source.name)
+    shards = run.each("trial", "Trying", reducer, key=key, codec=reducer.codec)
+    return baseline.search().add(shards).hits(run.source.name)
 
 
 def smallest_share(

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from voroprune.collection import Collection
+from voroprune.core.collection import Collection
+from voroprune.core.sizes import readable_size
 from voroprune.errors import InputError
 from voroprune.pipeline.goals import Choice, Trials
 from voroprune.recognition.marks import MARK_BYTES
-from voroprune.sizes import readable_size
 from voroprune.stores.base import Target
 
 _STEPS = 4
@@ -19,8 +19,8 @@ _RECORD_HEADERS, _ARRAY_HEADER = 3000, 200
 def within_size(size: float, trials: Trials, target: Target) -> Choice:
     """The result is an estimate, which the writer checks."""
     run = trials.run
-    numbers = np.sort(run.survey.sampled)
-    if not len(numbers):
+    indices = np.sort(run.survey.sampled)
+    if not len(indices):
         return trials.keeping(trials.most)
 
     def measured(batches: Iterable[Collection]) -> int:
@@ -30,20 +30,20 @@ def within_size(size: float, trials: Trials, target: Target) -> Choice:
 
     def sampled(choice: Choice) -> tuple[int, int]:
         """The bytes and the vectors of the sample."""
-        target.form = choice.reducer.form
-        return measured(run.reduced(choice.reducer, numbers)), choice.reducer.counts[numbers].sum()
+        target.codec = choice.reducer.codec
+        return measured(run.reduced(choice.reducer, indices)), choice.reducer.counts[indices].sum()
 
     # Bytes grow with the documents, whatever those keep, and with the vectors.
     choice = trials.keeping(trials.fewest)
-    empty = measured(batch[:0] for batch in run.reduced(choice.reducer, numbers[:1]))
+    empty = measured(batch[:0] for batch in run.reduced(choice.reducer, indices[:1]))
     least_bytes, least_vectors = sampled(choice)
-    least = empty + (least_bytes - empty) * np.count_nonzero(run.survey.lengths) / len(numbers)
+    least = empty + (least_bytes - empty) * np.count_nonzero(run.survey.lengths) / len(indices)
     if (smallest := least + _record_bytes(choice, trials, target)) > size:
         raise InputError(
             f"{target.name}: it takes {readable_size(smallest)} with the fewest vectors allowed; "
             "give a larger size"
         )
-    total, row_bytes = trials.fewest, float(run.survey.row_bytes(run.form))
+    total, row_bytes = trials.fewest, float(run.survey.row_bytes(run.codec))
     for _ in range(_STEPS):
         room = max(0, size - least - _record_bytes(choice, trials, target)) * (1 - _MARGIN)
         previous, total = total, min(trials.most, trials.fewest + int(room / row_bytes))

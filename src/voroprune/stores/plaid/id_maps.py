@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from voroprune.stores.arrays import read_json, reading
+from voroprune.core.strings import strings
+from voroprune.io.arrays import read_json, reading
 from voroprune.stores.plaid.pickles import plain_loads
-from voroprune.strings import strings
 
 _PYLATE = ("plaid_ids_to_documents_ids.pkl", "plaid_ids_to_documents_ids.sqlite")
 _RAGATOUILLE = "pid_docid_map.json"

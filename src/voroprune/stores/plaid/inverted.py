@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from voroprune.kernels import kernel
-from voroprune.ragged import Ragged, offsets_of
-from voroprune.spill import spilled
+from voroprune.core.ragged import Ragged, offsets_of
+from voroprune.io.spill import spilled
+from voroprune.kernels.cpu import kernel
 
 
 def inverted_file(

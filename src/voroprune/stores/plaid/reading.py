@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voroprune.collection import Collection, batch_rows
+from voroprune.codecs.plaid import CODES, NBITS, RESIDUALS, Quantiser
+from voroprune.core.collection import Collection, batch_rows
+from voroprune.core.ragged import offsets_of
+from voroprune.core.sizes import readable_size, total_bytes
 from voroprune.errors import InputError
-from voroprune.kernels.rows import widened
-from voroprune.paths import files_below
-from voroprune.ragged import offsets_of
-from voroprune.sizes import readable_size, total_bytes
-from voroprune.stores.arrays import read_json
+from voroprune.io.arrays import read_json
+from voroprune.io.paths import files_below
+from voroprune.kernels.cpu.rows import widened
 from voroprune.stores.base import DOCUMENT_ID, Block, Store, among, wanted_spans
-from voroprune.stores.plaid.codec import CODES, NBITS, RESIDUALS, Codec
 from voroprune.stores.plaid.id_maps import read_names
 from voroprune.stores.plaid.tensors import Stored, locate, verify
 
@@ -62,9 +62,9 @@ class PlaidStore(Store):
         self.format = "next-plaid" if "next_plaid_compatible" in config else self.format
         self.model = {"model": config.get("checkpoint"), "query_length": config.get("query_maxlen")}
         self.nbits = int(config["nbits"])
-        self.codec = self._read_codec(self.nbits)
+        self.quantiser = self._read_quantiser(self.nbits)
         self.code_type = np.dtype(np.int32 if self.is_stanford else np.int64)
-        self.row_bytes = self.code_type.itemsize + self.codec.residual_bytes
+        self.row_bytes = self.code_type.itemsize + self.quantiser.residual_bytes
         self.chunks = self._find_chunks(count)
         self.lists = self._find_lists()
         self._verified: set[int] = set()
@@ -74,13 +74,13 @@ class PlaidStore(Store):
 
     def sizes(self) -> np.ndarray:
         lengths = np.concatenate([np.empty(0, np.int64), *(chunk.lengths for chunk in self.chunks)])
-        return lengths * self.codec.centroids.shape[1]
+        return lengths * self.quantiser.centroids.shape[1]
 
-    def blocks(self, numbers: np.ndarray | None = None) -> Iterator[Block]:
-        first, rows = 0, batch_rows(self.codec.centroids.shape[1])
+    def blocks(self, indices: np.ndarray | None = None) -> Iterator[Block]:
+        first, rows = 0, batch_rows(self.quantiser.centroids.shape[1])
         for number, chunk in enumerate(self.chunks):
             stop = first + len(chunk.lengths)
-            wanted = None if numbers is None else among(numbers, first, stop) - first
+            wanted = None if indices is None else among(indices, first, stop) - first
             if wanted is None or len(wanted):
                 offsets = offsets_of(chunk.lengths)
                 for span in wanted_spans(chunk.lengths, rows, wanted):
@@ -112,7 +112,9 @@ class PlaidStore(Store):
 
     def codes_of(self, codes: Stored) -> np.ndarray:
         values = codes.read()
-        is_known = not len(values) or 0 <= values.min() <= values.max() < len(self.codec.centroids)
+        is_known = not len(values) or 0 <= values.min() <= values.max() < len(
+            self.quantiser.centroids
+        )
         self._require(is_known, codes.path.name, "it names a centroid that does not exist")
         return values.astype(np.int32)
 
@@ -126,10 +128,10 @@ class PlaidStore(Store):
         elif self._names is not None:
             columns[DOCUMENT_ID] = self._names[pids]
         token_data = {CODES: codes, RESIDUALS: residuals} if self.yields_bytes else {}
-        vectors = self.codec.decode(codes, residuals)
+        vectors = self.quantiser.decode(codes, residuals)
         return Collection(vectors, chunk.lengths[span], ids, token_data, columns)
 
-    def _read_codec(self, nbits: int) -> Codec:
+    def _read_quantiser(self, nbits: int) -> Quantiser:
         names = ["buckets"] if self.is_stanford else ["bucket_cutoffs", "bucket_weights"]
         self._arrays("avg_residual")
         arrays = [array for name in ("centroids", *names) for array in self._arrays(name)]
@@ -148,7 +150,7 @@ class PlaidStore(Store):
             is_small = -1000 < numbers.min() <= numbers.max() < 1000
             self._require(is_small, array.path.name, "it holds NaN or huge numbers")
             values.append(numbers.astype(np.float32, copy=False))
-        return Codec(*values)
+        return Quantiser(*values)
 
     def _find_chunks(self, count: int) -> list[Chunk]:
         self._require(count > 0, "metadata.json", "it counts no chunks")
@@ -157,7 +159,7 @@ class PlaidStore(Store):
         all_lengths = [self._lengths(f"doclens.{number}.json") for number in range(count)]
         rows = [int(lengths.sum()) for lengths in all_lengths]
         codes = self._shards("codes", rows, (), "iu")
-        residuals = self._shards("residuals", rows, (self.codec.residual_bytes,), "u")
+        residuals = self._shards("residuals", rows, (self.quantiser.residual_bytes,), "u")
         return list(map(Chunk, all_lengths, codes, residuals))
 
     def _lengths(self, name: str) -> np.ndarray:

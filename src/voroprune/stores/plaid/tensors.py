@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from voroprune.stores.arrays import ArrayReader, reading
+from voroprune.io.arrays import ArrayReader, reading
 from voroprune.stores.plaid.pickles import plain_loads
 
 _STORAGES = {

@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from voroprune.collection import Collection
+from voroprune.codecs.plaid import CODES, NBITS, RESIDUALS, PlaidCodec
+from voroprune.core.collection import Collection
+from voroprune.core.ragged import Ragged, offsets_of, spans
+from voroprune.core.sizes import total_bytes
 from voroprune.errors import InputError
-from voroprune.paths import files_below
-from voroprune.ragged import Ragged, offsets_of, spans
-from voroprune.sizes import total_bytes
-from voroprune.spill import spilled
-from voroprune.stores.arrays import ArrayWriter
+from voroprune.io.arrays import ArrayWriter
+from voroprune.io.paths import files_below
+from voroprune.io.spill import spilled
 from voroprune.stores.base import RECORD, Store
 from voroprune.stores.local import LocalTarget
-from voroprune.stores.plaid.codec import CODES, NBITS, RESIDUALS, Coded
 from voroprune.stores.plaid.id_maps import is_pylate, is_ragatouille
 from voroprune.stores.plaid.inverted import inverted_file
 from voroprune.stores.plaid.places import is_pinned, places
@@ -46,11 +46,11 @@ _HEADER_BYTES = 2048  # for the headers and the records of a chunk, or of the wh
 class PlaidTarget(LocalTarget):
     metric = "cosine"
     takes_nbits = True
-    form: Coded
+    codec: PlaidCodec
 
     def __init__(self, path: Path, source: PlaidStore, nbits: int | None) -> None:
         super().__init__(path)
-        width = source.codec.centroids.shape[1]
+        width = source.quantiser.centroids.shape[1]
         if nbits is not None and (nbits not in NBITS or width * nbits % 8):
             raise InputError(f"nbits must be 1, 2, 4 or 8, and fill whole bytes, not {nbits!r}")
         if nbits not in (None, source.nbits) and source.is_stanford and width % (8 * (nbits or 1)):
@@ -72,7 +72,7 @@ class PlaidTarget(LocalTarget):
         self._keeps_lists = source.format in ("colbert", "next-plaid")
         self._pid_type = np.int32 if source.is_stanford else np.int64
         self._inner = source.folder.relative_to(source.path)
-        self.form = Coded(source.codec, source.code_type.itemsize, nbits and int(nbits))
+        self.codec = PlaidCodec(source.quantiser, source.code_type.itemsize, nbits and int(nbits))
 
     def reading(self, source: Store) -> Store:
         reader = copy(self._source)
@@ -109,7 +109,7 @@ class PlaidTarget(LocalTarget):
         self._write_records(chunks, folder)
 
     def bytes_for(self, batches: Iterable[Collection]) -> int:
-        source, centroids = self._source, len(self._source.codec.centroids)
+        source, centroids = self._source, len(self._source.quantiser.centroids)
         total, records = total_bytes(self._side_files()), _as_json(self._renewed(source.metadata))
         total += _HEADER_BYTES * (1 + len(source.chunks)) + 2 * len(records)
         pid_bytes = np.dtype(self._pid_type).itemsize
@@ -118,7 +118,7 @@ class PlaidTarget(LocalTarget):
             total += len(lengths) * (8 if source.is_stanford else 4)
             total += pids.shape[0] * pid_bytes if self._keeps_lists else 0
         for batch in batches:
-            total += len(batch.vectors) * self.form.row_bytes(batch.width, batch.vectors.dtype)
+            total += len(batch.vectors) * self.codec.row_bytes(batch.width, batch.vectors.dtype)
             total += len(_as_json(batch.lengths.tolist(), None)) - 1
             if source.lists is not None and not self._keeps_lists:
                 entries = np.unique(batch.owners() * centroids + batch.token_data[CODES])
@@ -175,7 +175,7 @@ class PlaidTarget(LocalTarget):
         source = self._source
         if source.lists is None and not source.is_stanford:
             return
-        slots = max(len(source.codec.centroids), len(source.lists[1]) if source.lists else 0)
+        slots = max(len(source.quantiser.centroids), len(source.lists[1]) if source.lists else 0)
         if source.lists is not None and self._keeps_lists:
             old, lengths = source.lists[0].mapped(), source.lists[1]
             if len(old) and not 0 <= old.min() <= old.max() < len(source.sizes()):
@@ -203,12 +203,12 @@ class PlaidTarget(LocalTarget):
                 yield Ragged(codes, chunk.lengths[span])
 
     def _write_buckets(self, folder: Path) -> None:
-        codec = self.form.codec
-        if self.form.is_new and self._source.is_stanford:
-            save_torch(folder / "buckets.pt", codec.cutoffs, codec.weights)
-        elif self.form.is_new:
-            np.save(folder / "bucket_cutoffs.npy", codec.cutoffs)
-            np.save(folder / "bucket_weights.npy", codec.weights)
+        quantiser = self.codec.quantiser
+        if self.codec.is_new and self._source.is_stanford:
+            save_torch(folder / "buckets.pt", quantiser.cutoffs, quantiser.weights)
+        elif self.codec.is_new:
+            np.save(folder / "bucket_cutoffs.npy", quantiser.cutoffs)
+            np.save(folder / "bucket_weights.npy", quantiser.weights)
 
     def _write_records(self, chunks: list[Chunk], folder: Path) -> None:
         source, documents, vectors = self._source, 0, 0
@@ -234,7 +234,7 @@ class PlaidTarget(LocalTarget):
     def _renewed(self, record: dict[str, Any]) -> dict[str, Any]:
         record = {key: deepcopy(record[key]) for key in record if key not in ("frozen", "mutable")}
         config = record["config"] if isinstance(record.get("config"), dict) else record
-        config["nbits"] = self.form.codec.nbits
+        config["nbits"] = self.codec.quantiser.nbits
         if self._source.is_stanford:
             config |= places(config, self._source.path, self.path)
             extra = record.get("RAGatouille")

@@ -12,7 +12,7 @@ with needing("Qdrant", "qdrant-client>=1.21"):
     if [int(part) for part in re.findall(r"\d+", version("qdrant-client"))[:2]] < [1, 21]:
         raise ImportError(f"qdrant-client {version('qdrant-client')} is too old")
 
-from voroprune.paths import is_url
+from voroprune.io.paths import is_url
 from voroprune.stores.address import Address
 from voroprune.stores.base import Store, Target
 from voroprune.stores.qdrant.folder_target import FolderTarget

@@ -12,7 +12,7 @@ from qdrant_client.common.client_exceptions import ResourceExhaustedResponse
 from qdrant_client.http.exceptions import ResponseHandlingException, UnexpectedResponse
 
 from voroprune.errors import InputError, one_line
-from voroprune.paths import without_secrets
+from voroprune.io.paths import without_secrets
 from voroprune.stores.qdrant import keys
 from voroprune.stores.qdrant.settings import Point, strict_mode
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from voroprune.errors import InputError, one_line
-from voroprune.stores.arrays import read_json
+from voroprune.io.arrays import read_json
 from voroprune.stores.qdrant.settings import Point
 
 POINTS = "storage.sqlite"

@@ -12,10 +12,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 from qdrant_client import QdrantClient
 
-from voroprune.collection import Collection
+from voroprune.core.collection import Collection
 from voroprune.errors import InputError
+from voroprune.io.atomic import beside, claimed, clear, staged
 from voroprune.stores.address import Address, qdrant_folder
-from voroprune.stores.atomic import beside, claimed, clear, staged
 from voroprune.stores.base import Store
 from voroprune.stores.local import LocalTarget
 from voroprune.stores.qdrant.folder import POINTS, read_meta

@@ -16,26 +16,26 @@ import pyarrow as pa
 from qdrant_client import models
 from xxhash import xxh3_128
 
-from voroprune import progress
-from voroprune.collection import BATCH_VALUES, Collection, row_norms
+from voroprune.core import progress
+from voroprune.core.collection import BATCH_VALUES, Collection, row_norms
+from voroprune.core.strings import strings
 from voroprune.errors import InputError, blaming, one_line
-from voroprune.paths import files_below, is_url
-from voroprune.spill import scratch
+from voroprune.io.paths import files_below, is_url
+from voroprune.io.privacy import Privacy
+from voroprune.io.spill import scratch
 from voroprune.stores.address import Address, qdrant_folder
 from voroprune.stores.base import Block, Store
 from voroprune.stores.parquet import ParquetStore, write_parquet
-from voroprune.stores.privacy import Privacy
 from voroprune.stores.qdrant.connection import Server
 from voroprune.stores.qdrant.folder import POINTS, read_meta, stored_points
 from voroprune.stores.qdrant.settings import (
     METRICS,
     Point,
-    form_of,
+    codec_of,
     multivector,
     note_in,
     settings_of,
 )
-from voroprune.strings import strings
 
 PAYLOAD = "payload"
 """The column with each point's payload, as JSON."""
@@ -65,13 +65,13 @@ class QdrantStore(Store):
         with blaming(self.name):
             self.field, self.params = multivector(self.settings, address.field)
         self.metric = METRICS[self.params.distance]
-        form = form_of(self.params, bool(self.server))
-        self.dtype, self.row_bytes = form.dtype, form.row_bytes(self.params.size, form.dtype)
+        codec = codec_of(self.params, bool(self.server))
+        self.dtype, self.row_bytes = codec.dtype, codec.row_bytes(self.params.size, codec.dtype)
         self._digest = xxh3_128()
         self._has_numbers = True
 
-    def blocks(self, numbers: np.ndarray | None = None) -> Iterator[Block]:
-        for first, block in self._snapshot.blocks(numbers):
+    def blocks(self, indices: np.ndarray | None = None) -> Iterator[Block]:
+        for first, block in self._snapshot.blocks(indices):
             yield first, _numbered(block) if self._has_numbers else block
 
     def sizes(self) -> np.ndarray:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from qdrant_client import models
 
-from voroprune.collection import Collection
+from voroprune.core.collection import Collection
 from voroprune.errors import InputError
-from voroprune.paths import is_url
+from voroprune.io.paths import is_url
+from voroprune.io.spill import scratch
 from voroprune.recognition.marks import marks_of
-from voroprune.spill import scratch
 from voroprune.stores.address import Address
 from voroprune.stores.base import Store
 from voroprune.stores.parquet import ParquetStore, write_parquet
@@ -37,9 +37,9 @@ class ServerTarget(QdrantTarget):
         self.path = None
         self._inputs: set[str] = set()
         self._aim_at(address.place)
-        if isinstance(self.form, Turbo):
+        if isinstance(self.codec, Turbo):
             self.remarks = [
-                f"Qdrant rounds the vectors to {self.form.bits} bits after they are measured."
+                f"Qdrant rounds the vectors to {self.codec.bits} bits after they are measured."
             ]
 
     def check(self, overwrite: bool, inputs: Iterable[object]) -> None:
@@ -194,7 +194,7 @@ class ServerTarget(QdrantTarget):
 
     def _noted(self, batches: Iterable[Collection]) -> Iterator[Collection]:
         for batch in batches:
-            if isinstance(self.form, Turbo):
+            if isinstance(self.codec, Turbo):
                 self._sent |= _marks_by_id(batch)
             yield batch
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from qdrant_client import models
 
+from voroprune.codecs.base import Floats
 from voroprune.errors import InputError
-from voroprune.stores.base import Floats
 
 NOTE = "voroprune"
 """The key in a collection's metadata. It holds `incomplete`, or else `vector` and `record`."""
@@ -47,7 +47,7 @@ class Turbo(Floats):
         return -(-width * self.bits // 8) + 4
 
 
-def form_of(params: models.VectorParams | None, is_server: bool) -> Floats:
+def codec_of(params: models.VectorParams | None, is_server: bool) -> Floats:
     """Local mode notes a datatype, and does not apply it."""
     datatype = params.datatype if params and is_server else None
     if datatype in _TURBO_BITS:

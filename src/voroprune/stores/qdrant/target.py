@@ -8,14 +8,14 @@ from typing import Any
 
 from qdrant_client import models
 
-from voroprune.collection import POSITIONS, Collection
+from voroprune.core.collection import POSITIONS, Collection
 from voroprune.errors import InputError
-from voroprune.paths import is_url
+from voroprune.io.paths import is_url
 from voroprune.stores.address import Address
 from voroprune.stores.arrow import to_record_batch
 from voroprune.stores.base import Target
 from voroprune.stores.qdrant.reading import PAYLOAD, REST, QdrantStore, as_json, point_id
-from voroprune.stores.qdrant.settings import NOTE, form_of
+from voroprune.stores.qdrant.settings import NOTE, codec_of
 
 REQUEST_BYTES = 8 << 20
 """A quarter of what a server takes by default."""
@@ -41,7 +41,7 @@ class QdrantTarget(Target):
         self._model, self._is_server = model, is_url(address.place)
         self._field = model.field if model else address.field or ""
         self._indexes = model.payload_indexes if model else {}
-        self.form = form_of(model.params if model else None, self._is_server)
+        self.codec = codec_of(model.params if model else None, self._is_server)
         self.metric = model.metric if model else "dot"
 
     def how_to_add(self) -> str:

@@ -1,0 +1,1 @@
+"""Codecs turn vectors into what a store holds, and back."""

@@ -1,0 +1,1 @@
+"""Collections and other plain values, which every layer above uses."""

@@ -1,0 +1,11 @@
+"""Hashes of documents' vectors, which tell documents apart wherever they are stored."""
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from voroprune.core.ragged import Ragged
+
+
+def digests_of(documents: Ragged) -> np.ndarray:
+    """Hashes of widened documents, so the same for float16 vectors and their float32 copies."""
+    return np.array([xxh3_64_intdigest(document.ravel().data) for document in documents], np.uint64)

@@ -1,0 +1,1 @@
+"""Opens whatever users give as documents, and reads or writes whole collections."""

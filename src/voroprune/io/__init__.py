@@ -1,0 +1,1 @@
+"""Paths, text files, arrays on disk, and output that appears whole or not at all."""

@@ -1,0 +1,1 @@
+"""The baselines and the ablation that the paper compares its method with."""
