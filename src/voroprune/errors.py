@@ -1,4 +1,4 @@
-"""The error that users can fix."""
+"""The error that users can fix, and helpers that raise or reword it."""
 
 import re
 from collections.abc import Iterator
@@ -9,12 +9,24 @@ _QUERY_WORDS = {"document": "query", "documents": "queries"}
 
 
 class InputError(ValueError):
-    """Bad input or options. The message is one line: where, what is wrong, and the cure."""
+    """An input or an option cannot be used, for a reason that the user can fix.
+
+    The message is one line that says where the fault is, what is wrong and how to cure it.
+
+    >>> import voroprune
+    >>> from voroprune.demo import load_sample
+    >>> docs, queries, _ = load_sample()
+    >>> try:
+    ...     voroprune.maxsim(queries, docs, threads=0)
+    ... except voroprune.InputError as error:
+    ...     print(error)
+    threads must be a whole number of at least 1, not 0
+    """
 
 
 @contextmanager
 def blaming(place: object) -> Iterator[None]:
-    """Put any InputError of the block down to `place`."""
+    """Prefix `place` to the message of any InputError that the block raises."""
     try:
         yield
     except InputError as error:
@@ -23,7 +35,7 @@ def blaming(place: object) -> Iterator[None]:
 
 @contextmanager
 def speaking_of_queries(place: str) -> Iterator[None]:
-    """For a reader, whose errors speak of documents. Paths and quoted ids stay as they are."""
+    """Make the block's InputErrors say "query" for "document", except in paths and quoted ids."""
     words = rf"{re.escape(place)}\S*|\B'[^']*'|(?<![/.\w])documents?(?![/.\w])"
     try:
         yield
@@ -34,7 +46,10 @@ def speaking_of_queries(place: str) -> Iterator[None]:
 
 @contextmanager
 def needing(purpose: str, *requirements: str) -> Iterator[None]:
-    """For a block that imports optional packages. No extra is named: we may not be on PyPI."""
+    """Turn an ImportError in the block into an InputError that says what to install.
+
+    It names the packages and not an extra, since voroprune may not have come from PyPI.
+    """
     try:
         yield
     except ImportError as error:
@@ -45,7 +60,7 @@ def needing(purpose: str, *requirements: str) -> Iterator[None]:
 
 
 def one_line(error: BaseException) -> str:
-    """Another library's message, to quote in one of ours."""
+    """Return another library's error message as one short line, to quote in one of ours."""
     return " ".join(str(error).split())[:300] or type(error).__name__
 
 

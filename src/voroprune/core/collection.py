@@ -11,36 +11,48 @@ from voroprune.core.strings import compact, joined, strings
 from voroprune.errors import InputError
 
 BATCH_VALUES = 1 << 20
-"""Numbers in a batch of vectors: 8,192 rows at width 128."""
+"""A batch holds about this many floats, which is 8,192 vectors of width 128."""
 
 NARROW_CONE = 0.7
-"""From this length of their mean, unit vectors have more in common than sets them apart."""
+"""Unit vectors whose mean is at least this long have more in common than sets them apart."""
 
 UNIT_TOLERANCE = 0.01
 NEARLY_UNIT = 0.05
 MAX_WIDTH = 1 << 14
 
 POSITIONS = "kept_positions"
-"""The token data in which a shrunk collection records where its vectors came from."""
+"""This token data records which input row each vector of a shrunk collection came from."""
 
 TOKEN_DATA = ("token_ids", POSITIONS)
-"""Names that always mean one entry a vector. Other arrays are judged by their length."""
+"""Arrays of these names always have one entry per vector. Others are told by their length."""
 
 
 class Collection(Ragged):
-    """A sequence of documents, each an (m, d) array. All-zero rows are padding, not tokens.
+    """A sequence of documents with ids, each a (tokens, width) array of vectors.
 
-    :param vectors: (N, d) float16, float32 or float64: all documents, end to end.
-    :param lengths: (n,) rows of each document.
-    :param ids: (n,) strings or integers. The default is 0, 1, 2 and so on.
-    :param token_data: NumPy or Arrow arrays with one entry a row, such as `token_ids`.
-    :param columns: NumPy or Arrow arrays with one entry a document, carried along unchanged.
+    All documents lie end to end in one array. All-zero rows are padding, not tokens. An integer
+    index gives one document's vectors, and a slice gives a smaller collection.
+
+    :param vectors: the (rows, width) vectors of all documents, as float16, float32 or float64.
+    :param lengths: the number of rows in each document.
+    :param ids: a string or an integer for each document. The default is 0, 1, 2 and so on.
+    :param token_data: NumPy or Arrow arrays with one entry per row, such as `token_ids`.
+    :param columns: NumPy or Arrow arrays with one entry per document, carried along unchanged.
     :param metadata: arrays about the collection as a whole, carried along unchanged.
-    :param members: after merging, for each document and each row that it had before, the vector
-        that now stands for that row; -1 for padding.
+    :param members: set by a method that merges. For each row that a document had before, it holds
+        the index of the vector that now stands for that row, or -1 for padding.
+
+    >>> from voroprune import Collection
+    >>> from voroprune.demo import load_sample
+    >>> sample, _, _ = load_sample()
+    >>> docs = Collection(sample.vectors[:5], lengths=[3, 2], ids=["a", "b"])
+    >>> docs
+    <Collection: 2 documents, 5 vectors of 128 float16>
+    >>> docs[1].shape
+    (2, 128)
     """
 
-    name = "docs"  # a collection is also a Source
+    name = "docs"  # A collection is also a Source, which needs a name.
 
     def __init__(
         self,
@@ -55,8 +67,8 @@ class Collection(Ragged):
         vectors = unmasked(vectors)
         super().__init__(vectors, checked_layout(vectors.shape, vectors.dtype, lengths))
         self.ids = np.arange(len(self)) if ids is None else checked_ids(ids, len(self))
-        self.token_data = {name: _array(data) for name, data in (token_data or {}).items()}
-        self.columns = {name: _array(data) for name, data in (columns or {}).items()}
+        self.token_data = {name: _numpy_or_arrow(data) for name, data in (token_data or {}).items()}
+        self.columns = {name: _numpy_or_arrow(data) for name, data in (columns or {}).items()}
         self.metadata = dict(metadata or {})
         self.members = members
         for name, data in self.token_data.items():
@@ -82,11 +94,12 @@ class Collection(Ragged):
 
     @property
     def positions(self) -> Ragged | None:
-        """After shrinking: for each vector, the input row that it is, or is most central to it."""
+        """For each vector of a shrunk collection, the input row that it is or best stands for."""
         positions = self.token_data.get(POSITIONS)
         return None if positions is None else Ragged(positions, self.lengths)
 
     def batches(self, max_rows: int | None = None) -> Iterator["Collection"]:
+        """Yield slices of at most `max_rows` rows. A longer document is a slice by itself."""
         return (self[span] for span in spans(self.lengths, max_rows or batch_rows(self.width)))
 
     def without_padding(self) -> "Collection":
@@ -97,16 +110,16 @@ class Collection(Ragged):
         return self.with_rows(np.flatnonzero(is_token), lengths)
 
     def with_rows(self, rows: np.ndarray, lengths: np.ndarray) -> "Collection":
-        """The same documents, made of these rows of `vectors`."""
+        """Return the same documents, made only of these rows of `vectors`."""
         token_data = {name: _take(data, rows) for name, data in self.token_data.items()}
         return Collection(
             self.vectors[rows], lengths, self.ids, token_data, self.columns, self.metadata
         )
 
-    def replaced(self, **parts: Any) -> "Collection":
-        """The same documents with other `vectors`, `ids`, `token_data` and so on."""
+    def replaced(self, **changes: Any) -> "Collection":
+        """Return the same documents with other `vectors`, `ids`, `token_data` and so on."""
         names = ("vectors", "lengths", "ids", "token_data", "columns", "metadata", "members")
-        return Collection(**{name: getattr(self, name) for name in names} | parts)
+        return Collection(**{name: getattr(self, name) for name in names} | changes)
 
     @staticmethod
     def concatenate(batches: Iterable["Collection"]) -> "Collection":
@@ -151,22 +164,23 @@ class Source(Protocol):
 
     @property
     def name(self) -> str:
-        """What an error message calls this source."""
+        """The name by which error messages refer to this source."""
 
     def batches(self) -> Iterator[Collection]: ...
 
 
 def batch_rows(width: int) -> int:
+    """Return how many vectors of this width fill a batch."""
     return max(1, BATCH_VALUES // max(1, width))
 
 
 def token_rows(vectors: np.ndarray) -> np.ndarray:
-    """True for each row that is not padding."""
+    """Return a mask that is true for each row that is not padding."""
     return _magnitude_bits(vectors).max(axis=1, initial=0) > 0
 
 
 def unmasked(rows: ArrayLike) -> np.ndarray:
-    """A plain array, in which the hidden rows of a masked one are padding."""
+    """Return a plain array, in which the hidden rows of a masked array become padding."""
     if type(rows) is np.ndarray or not isinstance(rows, np.ma.MaskedArray):
         return np.asarray(rows)
     mask = np.atleast_1d(np.ma.getmaskarray(rows))
@@ -176,7 +190,7 @@ def unmasked(rows: ArrayLike) -> np.ndarray:
 
 
 def row_norms(vectors: np.ndarray) -> np.ndarray:
-    """The length of each row, as float64, at any scale."""
+    """Return the norm of each row as float64, without overflow at any scale."""
     rows = vectors.astype(np.float64)
     peak = np.abs(rows).max(initial=0) or 1.0
     rows /= peak
@@ -184,22 +198,22 @@ def row_norms(vectors: np.ndarray) -> np.ndarray:
 
 
 def are_unit(norms: np.ndarray) -> bool:
-    """Whether these are the lengths of unit vectors, give or take bfloat16's rounding."""
+    """Return whether these are the norms of unit vectors, allowing for bfloat16's rounding."""
     return bool(np.all(np.abs(norms - 1) < UNIT_TOLERANCE))
 
 
 def strays(norms: np.ndarray) -> int:
-    """How many of these lengths are not nearly 1."""
+    """Count the norms that are not nearly 1."""
     return int(np.count_nonzero(~(np.abs(norms - 1) < NEARLY_UNIT)))
 
 
 def are_nearly_unit(strays: int, vectors: int) -> bool:
-    """Rounding and a few odd vectors do not make a model whose lengths mean something."""
+    """Return whether so few norms stray from 1 that the model is taken to give unit vectors."""
     return strays <= (vectors + 900) // 1000
 
 
 def checked_layout(shape: tuple[int, ...], dtype: np.dtype, lengths: ArrayLike) -> np.ndarray:
-    """The lengths as int64, once they are known to describe vectors of this shape and type."""
+    """Check that the lengths fit vectors of this shape and type, and return them as int64."""
     if len(shape) != 2 or (shape[0] and not shape[1]):
         raise InputError(f"'vectors' has shape {shape}; store it as (vectors, width)")
     if shape[1] > MAX_WIDTH:
@@ -217,7 +231,7 @@ def checked_layout(shape: tuple[int, ...], dtype: np.dtype, lengths: ArrayLike) 
     lengths = lengths.astype(np.int64, copy=False)
     if (lengths < 0).any():
         raise InputError(f"document {np.argmax(lengths < 0)} has a negative length; fix 'lengths'")
-    total = lengths.sum(dtype=np.float64)  # int64 could wrap around to the right total
+    total = lengths.sum(dtype=np.float64)  # An int64 sum could overflow to the right total.
     if total != shape[0]:
         raise InputError(
             f"'lengths' adds up to {total:,.0f}, but there are {shape[0]:,} vectors; "
@@ -234,7 +248,7 @@ def not_floats(what: str) -> InputError:
 
 
 def checked_ids(ids: ArrayLike, count: int) -> np.ndarray:
-    """The ids as an array of strings or of integers."""
+    """Check that there are `count` ids, and return them as an array of strings or integers."""
     ids = id_array(ids)
     if ids.shape != (count,):
         raise InputError(f"there are {ids.size:,} ids for {count:,} documents; give one each")
@@ -248,6 +262,7 @@ def checked_ids(ids: ArrayLike, count: int) -> np.ndarray:
 
 
 def id_array(ids: Any) -> np.ndarray:
+    """Convert ids to an array, without losing digits or wasting room on padding."""
     if isinstance(ids, np.ndarray) and ids.dtype.kind == "O":
         ids = ids.tolist()
     if not isinstance(ids, list | tuple) or not ids:
@@ -255,7 +270,7 @@ def id_array(ids: Any) -> np.ndarray:
     if all(isinstance(id_, str) for id_ in ids):
         return strings(ids)
     if all(isinstance(id_, int | np.integer) and not isinstance(id_, bool) for id_ in ids):
-        # NumPy would make floats of small and huge numbers together, and lose their last digits.
+        # NumPy would turn a mix of small and huge integers into floats, losing their last digits.
         low, high = min(map(int, ids)), max(map(int, ids))
         if high >= 1 << 63 or low < -(1 << 63):
             fits = low >= 0 and high < 1 << 64
@@ -264,7 +279,7 @@ def id_array(ids: Any) -> np.ndarray:
 
 
 def checked_batches(source: Source) -> Iterator[Collection]:
-    """The batches of a source. Raises at NaN or infinity, and at the end if an id repeats."""
+    """Yield a source's batches. Raise at NaN or infinity, and at the end if an id repeats."""
     ids = []
     for batch in source.batches():
         require_finite(batch, source.name)
@@ -286,8 +301,8 @@ def require_finite(batch: Collection, name: str) -> None:
 
 
 def require_distinct(ids: np.ndarray, name: str) -> None:
-    ordered = np.sort(ids)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    sorted_ids = np.sort(ids)
+    repeated = sorted_ids[1:][sorted_ids[1:] == sorted_ids[:-1]]
     if len(repeated):
         raise InputError(
             f"{name}: the id {repeated.item(0)!r} occurs more than once; "
@@ -296,12 +311,12 @@ def require_distinct(ids: np.ndarray, name: str) -> None:
 
 
 def _magnitude_bits(vectors: np.ndarray) -> np.ndarray:
-    """Floats without their sign, as integers: NumPy compares float16 many times slower."""
+    """Return the floats' bits without the sign, since NumPy compares integers much faster."""
     integers = vectors.view(vectors.dtype.str.replace("f", "i"))
     return integers & np.iinfo(integers.dtype).max
 
 
-def _array(data: Any) -> Any:
+def _numpy_or_arrow(data: Any) -> Any:
     is_arrow = hasattr(data, "null_count")
     return data if is_arrow else np.asarray(data)
 

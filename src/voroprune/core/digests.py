@@ -7,5 +7,5 @@ from voroprune.core.ragged import Ragged
 
 
 def digests_of(documents: Ragged) -> np.ndarray:
-    """Hashes of widened documents, so the same for float16 vectors and their float32 copies."""
+    """Hash each document. Pass `widened` vectors, so that float16 and float32 copies hash alike."""
     return np.array([xxh3_64_intdigest(document.ravel().data) for document in documents], np.uint64)

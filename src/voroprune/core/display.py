@@ -1,4 +1,4 @@
-"""Results as text for a terminal, and as HTML for a notebook. Users' text stays text in both."""
+"""Shows results as text in a terminal and as HTML in a notebook, with users' text escaped."""
 
 import csv
 import io
@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from html import escape
 
 Table = Sequence[Sequence[str]]
-"""Rows of cells, after a row of headings."""
+"""A table is a row of headings followed by rows of cells."""
 
 
 class Shown:
-    """A result made of named facts, then tables, then notes."""
+    """The base of results that print as named facts, then tables, then notes."""
 
     def facts(self) -> dict[str, str]:
         return {}
@@ -41,7 +41,7 @@ class Shown:
 
 
 def aligned(table: Table) -> list[str]:
-    """The first column to the left, and the others to the right."""
+    """Return the table's lines, with the first column aligned left and the others right."""
     cells = [[printable(cell) for cell in row] for row in table]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     return [
@@ -50,7 +50,7 @@ def aligned(table: Table) -> list[str]:
 
 
 def as_csv(rows: Sequence[Mapping[str, object]]) -> str:
-    """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
+    """Return the rows as CSV, with an apostrophe before text that would pass for a formula."""
 
     def cell(value: object) -> object:
         if not isinstance(value, str):
@@ -64,8 +64,8 @@ def as_csv(rows: Sequence[Mapping[str, object]]) -> str:
 
 
 def printable(text: str) -> str:
-    """One line that cannot steer a terminal, whatever a file's names hold."""
-    return "".join(mark if mark.isprintable() else ascii(mark)[1:-1] for mark in text)
+    """Escape control characters, so that the text is one line and cannot steer a terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def _row(cells: Sequence[str], tag: str = "td") -> str:

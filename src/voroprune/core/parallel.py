@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
-import numpy  # noqa: F401 (its BLAS must be loaded before the controller looks for it)
+import numpy  # noqa: F401 (Its BLAS must be loaded before the controller looks for it.)
 from threadpoolctl import ThreadpoolController
 
 from voroprune.errors import require_whole
@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 
 class _SerialBlas:
-    """The BLAS limit is process-wide, so of overlapping calls only the last may restore it."""
+    """Limit BLAS to one thread. The limit is process-wide, so the last user to leave lifts it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -43,16 +43,16 @@ _serial_blas = _SerialBlas()
 
 
 class Workers:
-    """Runs a function over a stream, in order, reading only a little ahead."""
+    """Threads that map a function over a stream, in order, reading only a little ahead."""
 
-    def __init__(self, pool: ThreadPoolExecutor, threads: int) -> None:
-        self._pool = pool
+    def __init__(self, executor: ThreadPoolExecutor, threads: int) -> None:
+        self._executor = executor
         self.threads = threads
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         pending: deque[Future[Result]] = deque()
         for item in items:
-            pending.append(self._pool.submit(function, item))
+            pending.append(self._executor.submit(function, item))
             if len(pending) > 2 * self.threads:
                 yield pending.popleft().result()
         while pending:
@@ -66,9 +66,9 @@ def workers(threads: int | None = None) -> Iterator[Workers]:
         affinity = getattr(os, "sched_getaffinity", None)
         threads = len(affinity(0)) if affinity else os.cpu_count() or 1
     require_whole("threads", threads, 1)
-    pool = ThreadPoolExecutor(threads)
+    executor = ThreadPoolExecutor(threads)
     with _serial_blas:
         try:
-            yield Workers(pool, threads)
+            yield Workers(executor, threads)
         finally:
-            pool.shutdown(cancel_futures=True)
+            executor.shutdown(cancel_futures=True)

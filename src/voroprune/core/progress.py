@@ -1,4 +1,4 @@
-"""Progress bars. The library reports stages; they are drawn only inside `shown`."""
+"""Progress bars, which are drawn only for work inside a `shown` block."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ _display: "ContextVar[Progress | None]" = ContextVar("display", default=None)
 
 @contextmanager
 def shown() -> Iterator[None]:
-    """Draw the stages of the enclosed work on stderr."""
+    """Draw progress bars for the enclosed work on stderr."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 

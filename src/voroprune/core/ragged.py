@@ -19,19 +19,19 @@ class Ragged(Sequence[np.ndarray]):
 
     @staticmethod
     def of(arrays: Sequence[np.ndarray], dtype: DTypeLike) -> "Ragged":
-        """Join one-dimensional arrays."""
+        """Make a ragged array from a list of one-dimensional arrays."""
         values = np.concatenate(arrays, dtype=dtype) if arrays else np.empty(0, dtype)
         return Ragged(values, np.array([len(array) for array in arrays], np.int64))
 
     @staticmethod
     def joined(parts: Iterable["Ragged"]) -> "Ragged":
-        """Join one or more sequences."""
+        """Concatenate one or more ragged arrays."""
         values, lengths = zip(*((part.values, part.lengths) for part in parts), strict=True)
         return Ragged(np.concatenate(values), np.concatenate(lengths))
 
     @cached_property
     def offsets(self) -> np.ndarray:
-        """The first row of each item, then the number of rows."""
+        """The first row of each item, followed by the total number of rows."""
         return offsets_of(self.lengths)
 
     def __len__(self) -> int:
@@ -58,7 +58,7 @@ class Ragged(Sequence[np.ndarray]):
         return self._part(index, rows)
 
     def take(self, items: np.ndarray) -> Self:
-        """The items with these numbers: a view if they are a run, else a copy."""
+        """Return the items at these indices, as a view if they are consecutive and else a copy."""
         if len(items) and (np.diff(items) == 1).all():
             return self[int(items[0]) : int(items[-1]) + 1]
         lengths = self.lengths[items]
@@ -66,11 +66,11 @@ class Ragged(Sequence[np.ndarray]):
         return self._part(items, np.repeat(shifts, lengths) + np.arange(lengths.sum()))
 
     def owners(self) -> np.ndarray:
-        """For each row, the number of its item."""
+        """Return, for each row, the index of the item that it belongs to."""
         return np.repeat(np.arange(len(self)), self.lengths)
 
     def starts(self) -> np.ndarray:
-        """For each row, the first row of its item."""
+        """Return, for each row, the first row of the item that it belongs to."""
         return np.repeat(self.offsets[:-1], self.lengths)
 
     def _part(self, items: slice | np.ndarray, rows: slice | np.ndarray) -> Any:
@@ -85,9 +85,9 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
 
 
 def spans(lengths: np.ndarray, max_rows: int) -> Iterator[slice]:
-    """Cut items into runs of at most `max_rows` rows; a longer item is a run by itself.
+    """Yield slices of items with at most `max_rows` rows. A longer item is a slice by itself.
 
-    An empty item counts as a row, so that runs stay bounded. No items give one empty run.
+    An empty item counts as a row, so that slices stay bounded. No items give one empty slice.
     """
     ends = np.cumsum(np.maximum(lengths, 1), dtype=np.int64)
     if not len(ends):

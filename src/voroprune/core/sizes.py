@@ -1,4 +1,4 @@
-"""Byte counts: of files, and as people write them."""
+"""Counts the bytes of files, and reads and writes sizes such as `2GB`."""
 
 import re
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ def total_bytes(files: Iterable[Path]) -> int:
 
 
 def parsed_size(size: object) -> int:
-    """Bytes, from a whole number or from text such as `2GB` or `1.5 GiB`."""
+    """Return the bytes meant by a whole number, or by text such as `2GB` or `1.5 GiB`."""
     match = _SIZE.fullmatch(str(size).strip().lower()) if isinstance(size, str | Integral) else None
     if match:
         number, prefix, is_binary = match.groups()

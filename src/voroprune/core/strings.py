@@ -1,7 +1,8 @@
-"""Arrays of text. NumPy's usual type gives every entry the room of the longest.
+"""Arrays of strings that waste little memory.
 
-So where a few entries are far longer than the rest, the type of varying width is used. That has no
-form on disk without a pickle, and is stored as a JSON list in an array of bytes.
+NumPy's fixed-width type pads every entry to the longest. Where a few entries are far longer than
+the rest, its variable-width type is used instead. NumPy can save that type only as a pickle, so it
+is stored as a JSON list in an array of bytes.
 """
 
 import json
@@ -10,10 +11,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 JSON = ".strings.json"
-"""Ends the name of such an array of bytes."""
+"""This suffix ends the name of an array that is stored as JSON."""
 
 VARYING = np.dtypes.StringDType()
-_MOST_PADDING, _NEGLIGIBLE = 8, 64  # times the characters; characters in an entry
+# Padding is wasteful if the longest entry has over 8 times the mean length and 64 characters.
+_MOST_PADDING, _NEGLIGIBLE = 8, 64
 
 
 def strings(values: Sequence[str]) -> np.ndarray:
@@ -22,16 +24,17 @@ def strings(values: Sequence[str]) -> np.ndarray:
 
 
 def as_text(ids: np.ndarray) -> np.ndarray:
-    """For comparing ids of any type."""
+    """Return ids as strings, so that ids of any type can be compared."""
     return ids.astype(VARYING, copy=False)
 
 
 def compact(array: np.ndarray) -> np.ndarray:
+    """Return the array in the string type that suits it. Other arrays pass unchanged."""
     return joined([array]) if _is_wide(array) else array
 
 
 def joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """`np.concatenate`, for arrays of any type."""
+    """Concatenate arrays of any type, choosing the string type that suits the result."""
     if any(map(_is_wide, arrays)) and all(array.dtype.kind in "UT" for array in arrays):
         lengths = np.concatenate([np.strings.str_len(array) for array in arrays])
         if _is_wasteful(lengths) or any(array.dtype == VARYING for array in arrays):
@@ -41,7 +44,7 @@ def joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def storable(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The same arrays, as `np.save` can write them."""
+    """Return the arrays with variable-width strings as JSON, so that `np.save` can write them."""
     stored = {}
     for name, array in arrays.items():
         if array.dtype == VARYING:

@@ -21,10 +21,10 @@ from voroprune.core.strings import JSON, VARYING
 from voroprune.errors import InputError, blaming, one_line
 from voroprune.io.spill import spilled
 
-# What zipfile and NumPy's header parser raise at a damaged file.
-_DAMAGE = (
+# The zipfile module and NumPy's header parser raise these at a damaged file.
+_DAMAGE_ERRORS = (
     zipfile.BadZipFile,
-    RuntimeError,  # an encrypted member, or nesting too deep
+    RuntimeError,  # An encrypted member raises this, and so does nesting that is too deep.
     OverflowError,
     TypeError,
     zlib.error,
@@ -34,11 +34,11 @@ _DAMAGE = (
     ValueError,
 )
 _READ_BYTES = 4 << 20
-_DEFLATION = 1032  # the most that zip's compression can achieve
+_MAX_COMPRESSION = 1032  # Zip's compression cannot exceed this ratio.
 
 
 class ArrayReader:
-    """One array, read from first row to last."""
+    """Read one .npy array, either whole or in pieces from the first row to the last."""
 
     def __init__(self, name: str, file: IO[bytes], size: int) -> None:
         is_first_version = npy.read_magic(file) == (1, 0)
@@ -51,30 +51,31 @@ class ArrayReader:
                 "or with astype(str)"
             )
         expected = math.prod(self.shape) * self.dtype.itemsize
+        # An array without values takes no bytes, so its header could claim any number of rows.
         is_hollow = not expected and math.prod(filter(None, self.shape)) > 1 << 24
         if size - self.start < expected or min(self.shape, default=0) < 0 or is_hollow:
             raise InputError(f"{name!r} is cut short; copy or write the file again")
         self._file = file
         self._row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
-        self._done = 0
+        self._next_row = 0
 
     def rows(self, start: int, stop: int) -> np.ndarray:
-        """Rows that come after those read so far."""
+        """Read rows `start` to `stop`, which must come after those read so far."""
         if self.is_by_column:
             return np.ascontiguousarray(self._by_column[start:stop])
-        if start > self._done:
-            self._file.seek((start - self._done) * self._row_bytes, os.SEEK_CUR)
-        self._done = stop
-        return self._take((stop - start, *self.shape[1:]))
+        if start > self._next_row:
+            self._file.seek((start - self._next_row) * self._row_bytes, os.SEEK_CUR)
+        self._next_row = stop
+        return self._read((stop - start, *self.shape[1:]))
 
     def whole(self) -> np.ndarray:
-        return self._by_column.copy("C") if self.is_by_column else self._take(self.shape)
+        return self._by_column.copy("C") if self.is_by_column else self._read(self.shape)
 
     @cached_property
     def _by_column(self) -> np.ndarray:
-        return self._take(self.shape[::-1]).T
+        return self._read(self.shape[::-1]).T
 
-    def _take(self, shape: tuple[int, ...]) -> np.ndarray:
+    def _read(self, shape: tuple[int, ...]) -> np.ndarray:
         array = np.asarray(spilled(shape, self.dtype))
         data = array.reshape(-1).view(np.uint8)
         for start in range(0, len(data), _READ_BYTES):
@@ -85,7 +86,7 @@ class ArrayReader:
 
 
 class _TextReader(ArrayReader):
-    """Strings of varying width."""
+    """Read variable-width strings that were stored as JSON."""
 
     def __init__(self, name: str, file: IO[bytes], size: int) -> None:
         super().__init__(name, file, size)
@@ -101,9 +102,9 @@ class _TextReader(ArrayReader):
 
 @contextmanager
 def open_arrays(path: Path, content: bytes | None = None) -> Iterator[dict[str, ArrayReader]]:
-    """The arrays at `path` by name. Any fault found inside the block is put down to `path`.
+    """Yield a reader for each array at `path`, by name. Errors in the block name `path`.
 
-    :param content: that of a .npz file which is held elsewhere, and which `path` only names.
+    :param content: the bytes of a .npz file that is held elsewhere. Then `path` is only its name.
     """
     with reading(path), ExitStack() as stack:
         members: list[tuple[str, IO[bytes], int]]
@@ -116,7 +117,7 @@ def open_arrays(path: Path, content: bytes | None = None) -> Iterator[dict[str, 
             zipped = zipfile.ZipFile(path if content is None else io.BytesIO(content))
             archive, size = stack.enter_context(zipped), len(content or b"") or path.stat().st_size
             if any(
-                i.file_size > size * (_DEFLATION if i.compress_type else 1)
+                i.file_size > size * (_MAX_COMPRESSION if i.compress_type else 1)
                 for i in archive.infolist()
             ):
                 raise ValueError("it claims more than it can hold")
@@ -145,13 +146,13 @@ def read_json(path: Path) -> Any:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Any fault found inside the block is put down to `path`."""
+    """Report damage or an OS error in the block as an InputError that names `path`."""
     with blaming(path):
         try:
             yield
         except InputError:
             raise
-        except _DAMAGE as error:
+        except _DAMAGE_ERRORS as error:
             raise InputError(
                 f"damaged or cut short ({one_line(error)}); copy or write the file again"
             ) from None
@@ -166,27 +167,31 @@ def array_files(folder: Path) -> list[Path]:
 
 
 class ArrayWriter:
-    """Appends rows to a .npy file. NumPy leaves room in the header for the length to grow."""
+    """Append rows to a .npy file. NumPy leaves room in the header for the length to grow."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self._model: np.ndarray | None = None
+        self._template: np.ndarray | None = None
         self._rows = 0
 
     def append(self, rows: np.ndarray) -> None:
-        if self._model is None:
-            self._model = rows[:0].copy()
-            self._write_header(self._model)
-        rows = np.ascontiguousarray(rows.astype(self._model.dtype, casting="safe", copy=False))
+        if self._template is None:
+            self._template = rows[:0].copy()
+            self._write_header(self._template)
+        rows = np.ascontiguousarray(rows.astype(self._template.dtype, casting="safe", copy=False))
         self._file.write(rows.reshape(-1).view(np.uint8).data)
         self._rows += len(rows)
 
     def finish(self) -> None:
-        assert self._model is not None
+        assert self._template is not None
         self._file.seek(0)
-        self._write_header(self._model)
+        self._write_header(self._template)
 
-    def _write_header(self, model: np.ndarray) -> None:
-        shape = (self._rows, *model.shape[1:])
-        header = {"descr": npy.dtype_to_descr(model.dtype), "fortran_order": False, "shape": shape}
+    def _write_header(self, template: np.ndarray) -> None:
+        shape = (self._rows, *template.shape[1:])
+        header = {
+            "descr": npy.dtype_to_descr(template.dtype),
+            "fortran_order": False,
+            "shape": shape,
+        }
         npy.write_array_header_1_0(self._file, header)

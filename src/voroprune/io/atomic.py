@@ -15,7 +15,7 @@ from voroprune.io.privacy import Privacy
 from voroprune.io.swap import swapped
 
 Rule = Callable[[Path], bool]
-"""Whether a file in a target folder is part of a collection, so that it may be replaced."""
+"""A rule tells whether a file in a target folder belongs to a collection, and may be replaced."""
 
 _LOCK = "lock"
 
@@ -23,7 +23,10 @@ _LOCK = "lock"
 def check_target(
     target: PathLike, overwrite: bool, inputs: Iterable[object], is_part: Rule | None = None
 ) -> None:
-    """Refuse a target that would harm something. Those `inputs` that are not paths are ignored."""
+    """Refuse a target that is unwritable, overlaps an input, or holds files that must stay.
+
+    Those `inputs` that are not local paths are ignored.
+    """
     if is_url(target):
         raise InputError("this output must be a local file, not a URL; give a path")
     target = as_path(target, "the target")
@@ -57,13 +60,14 @@ def check_target(
 
 
 def nearest_folder(path: Path) -> Path:
+    """Return the nearest ancestor of `path` that exists."""
     return next(folder for folder in path.parents if folder.exists())
 
 
 def beside(target: Path, purpose: str) -> Path:
-    """A hidden folder's path on the target's file system, the same for each run on that target."""
+    """Return the path of a hidden folder near the target, the same for every run on that target."""
     real = target.resolve()
-    name = f".voroprune-{purpose}-{real.name[:40]}-{_mark(real)}"
+    name = f".voroprune-{purpose}-{real.name[:40]}-{_path_hash(real)}"
     # The target's own folder may have been made since an earlier run began.
     earlier = (folder / name for folder in real.parents if (folder / name).is_dir())
     return next(earlier, nearest_folder(real) / name)
@@ -71,7 +75,7 @@ def beside(target: Path, purpose: str) -> Path:
 
 @contextmanager
 def claimed(folder: Path, owner: object) -> Iterator[Path]:
-    """A folder that no other run may use meanwhile. It goes at the end, if it is left empty."""
+    """Create and lock a folder for this run. It is removed afterwards if it is left empty."""
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -87,7 +91,8 @@ def claimed(folder: Path, owner: object) -> Iterator[Path]:
         yield folder
     finally:
         with suppress(OSError):
-            (folder / _LOCK).unlink()  # while it is held, so that no one locks a vanishing file
+            # Unlink the lock while it is held, so that no one locks a vanishing file.
+            (folder / _LOCK).unlink()
         lock.release()
         with suppress(OSError):
             folder.rmdir()
@@ -103,6 +108,7 @@ def clear(folder: Path) -> None:
 
 
 def flush(path: Path) -> None:
+    """Force a file, or all files in a folder, onto the disk."""
     for file in files_below(path):
         with file.open("rb+") as handle:
             os.fsync(handle.fileno())
@@ -112,21 +118,22 @@ def flush(path: Path) -> None:
 def staged(
     target: Path, overwrite: bool, is_part: Rule | None = None, privacy: Privacy | None = None
 ) -> Iterator[Path]:
-    """A path at which to build a file or folder; it becomes `target` if the block succeeds."""
+    """Yield a path at which to build a file or folder, and move it to `target` on success."""
     check_target(target, overwrite, (), is_part)
     real = target.resolve()
     # A rename is atomic only within one file system, so work beside the target.
-    with claimed(beside(real, "partial"), target) as workshop:
-        # While the old target is the only one, it must not lie among what users may delete.
-        new, old = workshop / "new", real.with_name(f"{real.name[:40]}.replaced-{_mark(real)}")
+    with claimed(beside(real, "partial"), target) as work:
+        # While the old target is the only copy, it stays out of the work folder, which users may
+        # delete.
+        new, old = work / "new", real.with_name(f"{real.name[:40]}.replaced-{_path_hash(real)}")
 
         def tidy() -> None:
-            clear(workshop)
+            clear(work)
             if old.exists():
-                old.rename(workshop / "old" if real.exists() else real)
-                clear(workshop)
+                old.rename(work / "old" if real.exists() else real)
+                clear(work)
 
-        tidy()  # after a run that was killed
+        tidy()  # A killed run may have left files behind.
         try:
             yield new
             flush(new)
@@ -144,10 +151,11 @@ def staged(
 
 
 def make_parents(path: Path, privacy: Privacy) -> None:
+    """Create the missing folders above `path`, no more open to others than `privacy` allows."""
     for folder in reversed([folder for folder in path.parents if not folder.exists()]):
         folder.mkdir(exist_ok=True)
         privacy.apply(folder, path)
 
 
-def _mark(real: Path) -> str:
+def _path_hash(real: Path) -> str:
     return xxh32_hexdigest(os.fsencode(real))

@@ -11,10 +11,10 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 
 def as_path(given: object, name: str = "a path") -> Path:
-    """With `~` expanded, as a shell would have done."""
+    """Return a user's path as a Path, with `~` expanded as a shell would."""
     if not isinstance(given, str | os.PathLike):
         raise InputError(f"{name} must be a string or a Path, not {type(given).__name__}")
-    return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's raises at a name like '~old')
+    return Path(os.path.expanduser(given))  # noqa: PTH111 (Path.expanduser raises at '~old'.)
 
 
 def is_url(given: object) -> bool:
@@ -22,17 +22,20 @@ def is_url(given: object) -> bool:
 
 
 def without_secrets(url: str) -> str:
-    """A URL as messages may show it: no password, and no query."""
+    """Return a URL without its password and query string, so that messages can show it."""
     return re.sub(r"(?<=://).*@", "", url).partition("?")[0]
 
 
 def files_below(path: Path) -> list[Path]:
-    """The files of a folder at any depth, also through links; or the file itself."""
+    """List a folder's files at any depth, following links. A file is listed as itself."""
     if not path.is_dir():
         return [path]
     files = []
-    for folder, below, names in os.walk(path, followlinks=True):
+    for folder, subfolders, names in os.walk(path, followlinks=True):
         real = Path(folder).resolve()
-        below[:] = [name for name in below if not real.is_relative_to((real / name).resolve())]
+        # Skip links that lead back up, since they would loop forever.
+        subfolders[:] = [
+            name for name in subfolders if not real.is_relative_to((real / name).resolve())
+        ]
         files += [Path(folder, name) for name in names]
     return sorted(files)

@@ -1,4 +1,4 @@
-"""Output is no more open to other users than what it was made of."""
+"""Keeps output no more open to other users than the input that it was made from."""
 
 import os
 from dataclasses import dataclass
@@ -12,7 +12,12 @@ _READ, _WRITE, _ENTER = 0o444, 0o222, 0o111
 
 
 class _Barrier(NamedTuple):
-    """:param folder: the barrier, if it is a folder. It guards any output inside it by itself."""
+    """The limits that one input file or folder puts on other users.
+
+    :param withheld: the permission bits that it denies.
+    :param group: the id of the group that owns it.
+    :param folder: its path, if it is a folder. A folder already guards any output inside it.
+    """
 
     withheld: int
     group: int
@@ -21,11 +26,13 @@ class _Barrier(NamedTuple):
 
 @dataclass(frozen=True)
 class Privacy:
+    """The permissions that some inputs deny to other users, and that output must deny too."""
+
     _barriers: frozenset[_Barrier] = frozenset()
 
     @staticmethod
     def of(*inputs: object) -> "Privacy":
-        """Of paths, and of whatever has a `privacy`. Anything else withholds nothing."""
+        """Combine the limits of paths and of objects with a `privacy`. Anything else has none."""
         barriers: set[_Barrier] = set()
         for given in inputs:
             if isinstance(given, str | os.PathLike) and not is_url(given):
@@ -36,11 +43,11 @@ class Privacy:
         return Privacy(frozenset(barriers))
 
     def apply(self, made: Path, place: Path) -> None:
-        """Close a file or a folder with all that is in it, which is about to move to `place`."""
+        """Restrict the file or folder `made` and all in it, before it moves to `place`."""
         withheld, group = 0, made.stat().st_gid
         for barrier in self._barriers:
             if barrier.folder not in place.resolve().parents:
-                # Members of another group were among the others.
+                # To an input of another group, the members of the output's group count as others.
                 strangers = barrier.withheld << 3 & _GROUP if barrier.group != group else 0
                 withheld |= barrier.withheld | strangers
         for path in [made, *made.rglob("*")] if withheld else ():
@@ -51,12 +58,9 @@ def _barriers(path: Path) -> set[_Barrier]:
     # Locks hold no data, and some libraries make theirs private.
     files = [file.resolve() for file in files_below(path) if not file.name.endswith("lock")]
     files = [file for file in files if file.exists()]
-    folders = {folder for parent in {file.parent for file in files} for folder in _line(parent)}
+    parents = {file.parent for file in files}
+    folders = {folder for parent in parents for folder in (parent, *parent.parents)}
     return {_barrier(file, None) for file in files} | {_barrier(f, f) for f in folders}
-
-
-def _line(folder: Path) -> list[Path]:
-    return [folder, *folder.parents]
 
 
 def _barrier(path: Path, folder: Path | None) -> _Barrier:

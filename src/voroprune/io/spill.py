@@ -1,4 +1,4 @@
-"""Temporary space: folders, and arrays so large that they live in files, which the system pages."""
+"""Temporary folders, and arrays that are memory-mapped to a file when they are large."""
 
 import math
 import os
@@ -17,12 +17,12 @@ _PREFIX = "voroprune-scratch-"
 
 
 def spilled(shape: tuple[int, ...], dtype: DTypeLike, path: Path | None = None) -> np.ndarray:
-    """A new array: at `path` if one is given, else in memory or, if large, a temporary file."""
+    """Return a zeroed array, mapped to `path` if given, or to a temporary file if it is large."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if not size or (path is None and size <= SPILL_BYTES):
         return np.zeros(shape, dtype)
     with tempfile.TemporaryFile() if path is None else path.open("w+b") as file:
-        # With its space reserved, a full disk is an error here and not a crash at some write.
+        # Reserving the space makes a full disk an error here, and not a crash at a later write.
         if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(file.fileno(), 0, size)
         return np.memmap(file, dtype, "r+", shape=shape)
@@ -30,7 +30,7 @@ def spilled(shape: tuple[int, ...], dtype: DTypeLike, path: Path | None = None) 
 
 @contextmanager
 def scratch() -> Iterator[Path]:
-    """A private temporary folder. If this process is killed, the next one removes it."""
+    """Yield a private temporary folder. If this process is killed, the next one removes it."""
     sweep()
     with (
         tempfile.TemporaryDirectory(prefix=_PREFIX) as home,
@@ -43,7 +43,7 @@ def scratch() -> Iterator[Path]:
 def sweep() -> None:
     """Remove the scratch folders whose lock no process holds any more."""
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/work"):
-        with suppress(OSError):  # it is in use, or has just gone
+        with suppress(OSError):  # The folder may be in use, or may just have gone.
             owner = folder.parent.lstat().st_uid
             if not hasattr(os, "getuid") or owner == os.getuid():
                 with FileLock(folder.with_name("lock"), blocking=False):

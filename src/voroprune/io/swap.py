@@ -5,15 +5,15 @@ import os
 import sys
 from pathlib import Path
 
-_HERE = -100  # AT_FDCWD
-_EXCHANGE = 2  # RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS
+_AT_FDCWD = -100
+_EXCHANGE = 2  # This is RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS.
 
 
 def swapped(first: Path, second: Path) -> bool:
-    """False, with nothing changed, where the system or the file system cannot do it."""
+    """Swap two paths atomically. Return False, with nothing changed, where that is unsupported."""
     if sys.platform == "win32":
         return False
     system, one, other = ctypes.CDLL(None), os.fsencode(first), os.fsencode(second)
     if hasattr(system, "renameat2"):
-        return not system.renameat2(_HERE, one, _HERE, other, _EXCHANGE)
+        return not system.renameat2(_AT_FDCWD, one, _AT_FDCWD, other, _EXCHANGE)
     return hasattr(system, "renamex_np") and not system.renamex_np(one, other, _EXCHANGE)

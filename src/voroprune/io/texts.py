@@ -18,11 +18,11 @@ _QUERY_TEXTS = ("query", "querytext", "question")
 _TEXTS = ("text", *_DOCUMENT_TEXTS, *_QUERY_TEXTS)
 
 Line = tuple[str, str]
-"""Where a line is, for messages, and what it says."""
+"""A line is held as its place, for messages, and its text."""
 
 
 def text_file(path: Path, as_queries: bool) -> Path:
-    """`path`, or if that is a BEIR folder, its corpus or its queries."""
+    """Return `path`, or for a BEIR folder the path of its corpus or its queries."""
     if not path.is_dir():
         return path
     stem = "queries" if as_queries else "corpus"
@@ -35,9 +35,9 @@ def text_file(path: Path, as_queries: bool) -> Path:
 def read_texts(
     path: Path, as_queries: bool = False, may_repeat: bool = False
 ) -> Iterator[tuple[str, str]]:
-    """Each id with its text. A title comes first in the text, as BEIR has it.
+    """Yield each id with its text, from JSONL or TSV. A title is put before the text, as in BEIR.
 
-    :param may_repeat: several texts may have one id, as the passages of a document do.
+    :param may_repeat: allow several texts to have one id, as the passages of a document do.
     """
     lines = read_lines(path)
     head = list(islice(lines, 5))
@@ -48,7 +48,9 @@ def read_texts(
     id_keys = ("_id", "id", *_QUERY_IDS, *_IDS) if as_queries else _IDS
     text_keys = (*_QUERY_TEXTS, *_TEXTS) if as_queries else _TEXTS
     seen: set[str] = set()
-    for place, record in _json_records(chain(head, lines)) if is_json else _rows(head, lines):
+    for place, record in (
+        _json_records(chain(head, lines)) if is_json else _tsv_records(head, lines)
+    ):
         id_ = next((record[key] for key in id_keys if key in record), None)
         text = next((record[key] for key in text_keys if key in record), None)
         if type(id_) not in (str, int) or not str(id_).strip() or not isinstance(text, str):
@@ -59,7 +61,8 @@ def read_texts(
         if not may_repeat:
             seen.add(id_)
         title = record.get("title") or ""
-        yield id_, f"{title if title == title else ''} {text}".strip()  # pandas writes NaN for none
+        # Pandas writes a missing title as NaN, which is not equal to itself.
+        yield id_, f"{title if title == title else ''} {text}".strip()
 
 
 def read_lines(path: Path, keeps_blanks: bool = False) -> Iterator[Line]:
@@ -84,14 +87,14 @@ def _json_records(lines: Iterable[Line]) -> Iterator[tuple[str, dict[str, object
             record = None
         if not isinstance(record, dict):
             raise InputError(f"{place}: not a JSON object; write one whole object on each line")
-        yield place, {_key(name): value for name, value in record.items()}
+        yield place, {_normalise_heading(name): value for name, value in record.items()}
 
 
-def _rows(head: list[Line], rest: Iterable[Line]) -> Iterator[tuple[str, dict[str, object]]]:
-    """Without a header, the columns are ColBERT's: id, text and perhaps a title."""
+def _tsv_records(head: list[Line], rest: Iterable[Line]) -> Iterator[tuple[str, dict[str, object]]]:
+    """Yield TSV records. Without a header, the columns are id, text and perhaps title."""
     names, heading = ["id", "text", "title"], None
     for i, (_, line) in enumerate(head):
-        keys = [_key(cell) for cell in line.split("\t")]
+        keys = [_normalise_heading(cell) for cell in line.split("\t")]
         if set(keys) & set(_IDS) and set(keys) & set(_TEXTS):
             names, heading, head = keys, line, head[i:]
             break
@@ -112,9 +115,9 @@ def _rows(head: list[Line], rest: Iterable[Line]) -> Iterator[tuple[str, dict[st
 
 
 def _without_title(head: list[Line]) -> list[Line]:
-    """The first lines of a table with no header that we know, less a title above them."""
+    """Check the first lines of a table that has no known header, and drop a title above them."""
     rows = [[cell.strip() for cell in line.split("\t")] for _, line in head]
-    if len(rows[0]) > 1 and _key(rows[0][0]) in _IDS:
+    if len(rows[0]) > 1 and _normalise_heading(rows[0][0]) in _IDS:
         raise InputError(f"{head[0][0]}: none of these headings is 'text'; name that column so")
     if len(rows) > 1 and all(len(row) > 1 and not any(row[1:]) for row in rows):
         raise InputError(f"{head[0][0]}: the second column is empty; put the texts there")
@@ -123,18 +126,18 @@ def _without_title(head: list[Line]) -> list[Line]:
 
 
 def names_ids(heading: str) -> bool:
-    return _key(heading) in (*_IDS, "ids")
+    return _normalise_heading(heading) in (*_IDS, "ids")
 
 
 def names_texts(heading: str) -> bool:
-    return _key(heading) in _TEXTS
+    return _normalise_heading(heading) in _TEXTS
 
 
 def _opens_quote(cell: str) -> bool:
     return cell.startswith('"') and cell.count('"') % 2 == 1
 
 
-def _key(name: str) -> str:
+def _normalise_heading(name: str) -> str:
     return name if name == "_id" else re.sub(r"[\W_]", "", name.lower())
 
 
@@ -147,7 +150,7 @@ def unquoted(cell: str) -> str:
 
 
 def read_words(path: Path) -> list[str]:
-    """Words in lower case, apart by lines, spaces or commas. `#` or `|` starts a comment."""
+    """Read words in lower case, split at spaces, commas or lines. `#` or `|` starts a comment."""
     text = " ".join(re.split("[#|]", line)[0] for _, line in read_lines(path)).lower()
     words = {word.strip("\"'[](){}") for word in re.split(r"[\s,;]+", text)} - {""}
     if not words:
@@ -156,7 +159,7 @@ def read_words(path: Path) -> list[str]:
 
 
 def read_token_texts(path: Path) -> dict[int, str]:
-    """A tokenizer's vocabulary, from its vocab.txt or tokenizer.json, or the folder of those."""
+    """Read each token id's text from a vocab.txt, a tokenizer.json, or a folder that has one."""
     if path.is_dir():
         path /= "tokenizer.json" if (path / "tokenizer.json").exists() else "vocab.txt"
     lines = [line for _, line in read_lines(path, keeps_blanks=True)]
@@ -164,10 +167,10 @@ def read_token_texts(path: Path) -> dict[int, str]:
         return dict(enumerate(lines))
     try:
         tokenizer = json.loads("\n".join(lines))
-        known = tokenizer["model"]["vocab"]
-        is_list = isinstance(known, list)  # of (token, score), in a Unigram model
-        pairs = [(entry[0], i) for i, entry in enumerate(known)] if is_list else list(known.items())
+        vocab = tokenizer["model"]["vocab"]
+        is_list = isinstance(vocab, list)  # A Unigram model lists (token, score) pairs.
+        pairs = [(entry[0], i) for i, entry in enumerate(vocab)] if is_list else list(vocab.items())
         pairs += [(token["content"], token["id"]) for token in tokenizer.get("added_tokens", [])]
-        return {int(number): str(text) for text, number in pairs}
+        return {int(token_id): str(text) for text, token_id in pairs}
     except (ValueError, LookupError, TypeError, AttributeError):
         raise InputError(f"{path}: it has no vocabulary; give a tokenizer.json") from None

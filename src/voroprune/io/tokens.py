@@ -13,7 +13,7 @@ from voroprune.io.paths import PathLike, as_path
 from voroprune.io.texts import read_token_texts
 
 VOCABULARY = "vocabulary"
-"""The metadata that holds each token id's text: an array, or a JSON list or object."""
+"""This metadata holds each token id's text, as an array or as a JSON list or object."""
 
 KINDS = ("special", "punctuation", "stopword", "number", "word", "word piece")
 
@@ -33,7 +33,7 @@ _WORD_STARTS = ("\N{LATIN CAPITAL LETTER G WITH DOT ABOVE}", "\N{LOWER ONE EIGHT
 
 
 def vocabulary_of(docs: Collection, given: PathLike | None = None) -> dict[int, str] | None:
-    """Each token id's text, in WordPiece's spelling: `##` starts what continues a word."""
+    """Return each token id's text, spelt as in WordPiece, where `##` marks a continued word."""
     if given is not None:
         texts = read_token_texts(as_path(given, "vocabulary"))
     elif VOCABULARY in docs.metadata:
@@ -41,14 +41,15 @@ def vocabulary_of(docs: Collection, given: PathLike | None = None) -> dict[int, 
             held = docs.metadata[VOCABULARY]
             found = json.loads(str(held)) if held.ndim == 0 else held.tolist()
             pairs = found.items() if isinstance(found, dict) else enumerate(found)
-            texts = {int(number): str(text) for number, text in pairs}
+            texts = {int(token_id): str(text) for token_id, text in pairs}
         except (ValueError, TypeError):
             raise InputError(f"the array {VOCABULARY!r} is no list of tokens; remove it") from None
     else:
         return None
+    # BPE and SentencePiece mark the start of a word instead, and do so on many of their tokens.
     if sum(text.startswith(_WORD_STARTS) for text in texts.values()) * 10 < len(texts):
         return texts
-    return {number: _as_word_piece(text) for number, text in texts.items()}
+    return {token_id: _as_word_piece(text) for token_id, text in texts.items()}
 
 
 def token_ids_of(docs: Collection) -> np.ndarray | None:
@@ -57,7 +58,7 @@ def token_ids_of(docs: Collection) -> np.ndarray | None:
 
 
 def texts_of(docs: Collection, vocabulary: Mapping[int, str] | None) -> list[str] | None:
-    """The text of each token, from a `tokens` array or else from its id."""
+    """Return the text of each token, from a `tokens` array or else from its id."""
     if (texts := docs.token_data.get("tokens")) is not None:
         return [str(text) for text in texts.tolist()]
     if vocabulary is None or (ids := token_ids_of(docs)) is None:
@@ -68,7 +69,7 @@ def texts_of(docs: Collection, vocabulary: Mapping[int, str] | None) -> list[str
 def kind_of(text: str, stopwords: Container[str] = STOPWORDS) -> str:
     if _is_special(text):
         return "special"
-    if not any(mark.isalnum() for mark in text):
+    if not any(char.isalnum() for char in text):
         return "punctuation"
     if text.removeprefix("##").isdigit():
         return "number"
@@ -84,20 +85,21 @@ def stopword_ids(vocabulary: Mapping[int, str], stopwords: Container[str]) -> np
 
 
 def frequencies_in(docs: Collection) -> np.ndarray:
-    """(2, ids): the token ids in rising order, and how many documents have each."""
+    """Return a (2, ids) table of the sorted token ids and the number of documents with each."""
     ids, places = np.unique(docs.token_data["token_ids"], return_inverse=True)
     pairs = np.unique(docs.owners() * len(ids) + places)
     return np.stack([ids.astype(np.int64), np.bincount(pairs % max(1, len(ids)), None, len(ids))])
 
 
 def merged_frequencies(*tables: np.ndarray) -> np.ndarray:
+    """Add up tables from `frequencies_in`."""
     all_ids, counts = np.concatenate(tables, axis=1)
     ids, places = np.unique(all_ids, return_inverse=True)
     return np.stack([ids, np.bincount(places, counts, len(ids)).astype(np.int64)])
 
 
 def frequency_of(token_ids: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    """How many documents have each of these ids."""
+    """Look up how many documents have each of these token ids."""
     ids, counts = np.pad(frequencies, [(0, 0), (0, 1)])
     places = np.searchsorted(ids[:-1], token_ids)
     return np.where(ids[places] == token_ids, counts[places], 0)

@@ -1,4 +1,4 @@
-"""Rankings, profiles and records: a .npz of plain arrays with a JSON header."""
+"""The file format of rankings, profiles and records: a .npz of plain arrays with a JSON header."""
 
 import io
 import json
@@ -32,13 +32,13 @@ def save_versioned(
 
 
 def packed(kind: str, version: int, fields: Mapping[str, Any], arrays: Mapping[str, Any]) -> bytes:
-    """The content of such a file, compressed."""
+    """Return the bytes of a compressed file in this format."""
     np.savez_compressed(file := io.BytesIO(), **_with_header(kind, version, fields, arrays))
     return file.getvalue()
 
 
 def kind_of(path: Path) -> str | None:
-    """`ranking` or `profile`, or None for any other .npz file."""
+    """Return the kind in a .npz file's header, such as `ranking`, or None if it has none."""
     with open_arrays(path) as arrays:
         return _pop_header(arrays).get("kind")
 
@@ -47,7 +47,7 @@ def kind_of(path: Path) -> str | None:
 def open_versioned(
     path: PathLike, kind: str, newest: int, content: bytes | None = None
 ) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
-    """The header and the arrays. A part that the block misses is reported as damage."""
+    """Yield the header and the arrays. If the block finds a part missing, that counts as damage."""
     if content is None and not as_path(path).is_file():
         raise InputError(f"{path}: no such file; give the path of a {kind}")
     with open_arrays(as_path(path), content) as arrays:
