@@ -8,15 +8,19 @@ from voroprune.core.collection import POSITIONS, Collection
 from voroprune.recognition.look import Look, Sign
 from voroprune.recognition.marks import loaded_marks, marks_of, no_marks, stored_marks
 
-_EVIDENCE, _EVIDENCE_ALONE = 3, 20  # as the logarithm of a likelihood ratio
+# The evidence needed is a log-likelihood ratio. "Alone" means that no document is surely shrunk.
+_EVIDENCE, _EVIDENCE_ALONE = 3, 20
 _RARE = 0.03
 _NEARLY_ALL, _MOST_CHANCE_ALONE = 0.85, 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class Recogniser:
-    """:param marks: of the documents that voroprune knows to be shrunk, in rising order.
-    :param trusts_positions: `has_gaps` counts as such a mark.
+    """All that is known for telling a collection's shrunk documents from its full ones.
+
+    :param marks: the sorted hashes of the documents that are known to be shrunk.
+    :param look: what shrunk documents look like, for those that have no mark.
+    :param trusts_positions: count a document as shrunk if its kept positions have gaps.
     """
 
     marks: np.ndarray = field(default_factory=no_marks)
@@ -31,7 +35,7 @@ class Recogniser:
         return replace(self, marks=marks, look=self.look or other.look)
 
     def signs(self, batch: Collection) -> np.ndarray:
-        """A `Sign` for each document, for `verdicts` to weigh."""
+        """Return a `Sign` for each document, for `verdicts` to weigh."""
         tokens, signs = batch.without_padding(), np.full(len(batch), Sign.NO, np.int8)
         if self.trusts_positions:
             signs[has_gaps(tokens)] = Sign.SURE
@@ -44,10 +48,11 @@ class Recogniser:
         return signs
 
     def verdicts(self, signs: np.ndarray) -> np.ndarray:
-        """Whether each document of a collection is shrunk.
+        """Decide which documents are shrunk, from the signs of the whole collection.
 
-        Some full documents look shrunk by chance, so that look counts only if it is rare among them
-        or too many have it. Unless some are surely shrunk, nearly all must have it.
+        Some full documents look shrunk by chance. So the look counts only if full documents rarely
+        have it, or if more have it than chance explains. If no document is surely shrunk, nearly
+        all must have it.
         """
         is_sure, counts = signs == Sign.SURE, np.bincount(signs, minlength=len(Sign))
         like, unlike = counts[Sign.LIKELY] + counts[Sign.VERY_LIKELY], counts[Sign.NO]
@@ -56,8 +61,10 @@ class Recogniser:
         share = like / (like + unlike)
         evidence = (like + unlike) * _divergence(share, self.look.chance)
         if not is_sure.any():
-            is_told = share >= _NEARLY_ALL and evidence > _EVIDENCE_ALONE
-            return (signs >= Sign.UNCLEAR) & (is_told and self.look.chance < _MOST_CHANCE_ALONE)
+            is_convincing = share >= _NEARLY_ALL and evidence > _EVIDENCE_ALONE
+            return (signs >= Sign.UNCLEAR) & (
+                is_convincing and self.look.chance < _MOST_CHANCE_ALONE
+            )
         is_rare = like > 1 and self.look.chance < min(share, _RARE)
         if evidence <= _EVIDENCE and not is_rare:
             return signs >= Sign.VERY_LIKELY
@@ -70,11 +77,12 @@ class Recogniser:
 
     @staticmethod
     def popped(arrays: dict[str, np.ndarray]) -> "Recogniser":
+        """Rebuild a recogniser from what `arrays()` stored, and remove those entries."""
         return Recogniser(np.sort(loaded_marks(arrays.pop("marks"))), Look.popped(arrays))
 
 
 def has_gaps(batch: Collection) -> np.ndarray:
-    """Whether each document's own `kept_positions` skip some of the rows that it had."""
+    """Return whether each document's `kept_positions` skip some of the rows that it had."""
     positions = batch.token_data.get(POSITIONS)
     if not isinstance(positions, np.ndarray) or positions.ndim != 1:
         return np.zeros(len(batch), bool)
@@ -84,7 +92,7 @@ def has_gaps(batch: Collection) -> np.ndarray:
 
 
 def _divergence(share: float, chance: float) -> float:
-    """Kullback and Leibler's, or 0 if the share is no more than chance."""
+    """Return the Kullback-Leibler divergence, or 0 if the share is no more than chance."""
     if not 0 < chance < share:
         return 0.0
     rest = (1 - share) * np.log((1 - share) / (1 - chance)) if share < 1 else 0

@@ -1,4 +1,4 @@
-"""Which documents of a collection are shrunk, by what its record says."""
+"""Finds which documents of a collection are shrunk, and warns of a mixture."""
 
 import shlex
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from voroprune.recognition.look import Sign
 
 
 class Census(NamedTuple):
-    """Empty documents are neither shrunk nor full."""
+    """Masks of a collection's shrunk and full documents. Empty documents are neither."""
 
     is_shrunk: np.ndarray
     is_full: np.ndarray
@@ -32,7 +32,7 @@ class Census(NamedTuple):
         return bool(self.is_shrunk.any() and self.is_full.any())
 
     def warning(self, name: str) -> str | None:
-        """For a collection that was shrunk, if it now has documents that are not."""
+        """Return a warning if a collection that was shrunk now has documents that are not."""
         if not (full := np.count_nonzero(self.is_full)):
             return None
         cure = f"'voroprune shrink {shlex.quote(name)} NEW', with no budget, shrinks"

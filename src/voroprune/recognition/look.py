@@ -1,7 +1,7 @@
 """What shrunk documents look like, for those that a user shrank and then gave to an engine.
 
-Folded vectors lean along one axis, which full ones do not. Without folding, the sign is weaker: a
-shrunk document has no two vectors that are much alike, as most full ones have.
+Folded vectors lean along one axis, and full ones do not. Without folding, the sign is weaker: a
+shrunk document has no two vectors that are much alike, while most full documents have.
 """
 
 from collections.abc import Iterable
@@ -13,15 +13,15 @@ import numpy as np
 from voroprune.core.ragged import Ragged
 from voroprune.kernels.cpu.rows import directions, widened
 
-_LOOKED_AT = 256  # leading vectors of a document
+_MAX_VECTORS = 256  # Only this many leading vectors of a document are compared.
 _FEWEST_VECTORS, _FEWEST_EXAMPLES = 3, 8
 _USELESS_CHANCE = 0.85
 _NEARLY = np.array([0.6, 0, 0, 0.7])
-"""As shares of the bounds. An engine's quantisation makes a short document's quartiles jump."""
+"""These shares of the bounds count as near. Quantisation shifts a short document's quartiles."""
 
 
 class Sign(IntEnum):
-    """How far one document by itself seems to be shrunk."""
+    """How strongly one document, taken by itself, seems to be shrunk."""
 
     EMPTY = 0
     NO = 1
@@ -32,11 +32,14 @@ class Sign(IntEnum):
 
 
 class Look(NamedTuple):
-    """:param axis: for folded vectors, the one that they lean along; else empty.
-    :param bounds: the least lean of a shrunk document; or else its least `_distances`.
-    :param chance: how often a full document may reach those; `near_chance`, come near them.
+    """A test of whether a document looks shrunk, learned from examples.
+
+    :param axis: the axis that folded vectors lean along. It is empty if they are not folded.
+    :param bounds: a shrunk document's least lean, or without an axis its least `_distances`.
+    :param chance: how often a full document may reach the bounds.
+    :param near_chance: how often a full document may come near them without reaching them.
     :param longest: the most vectors that a shrunk document may have.
-    :param telling_length: the number of vectors from which on none was seen to.
+    :param telling_length: the length from which no full document was seen to reach the bounds.
     """
 
     axis: np.ndarray
@@ -50,7 +53,7 @@ class Look(NamedTuple):
     def learned(
         full: Ragged, shrunk: Ragged, axis: np.ndarray | None, longest: float
     ) -> "Look | None":
-        """From two versions of the same non-empty documents. None if they look the same."""
+        """Learn from two versions of non-empty documents, or return None if they look alike."""
         if axis is not None and len(full):
             tokens = directions(widened(full.values)) @ axis
             before = max(_leans(full, axis).max(), tokens.mean() + 3 * tokens.std())
@@ -62,7 +65,8 @@ class Look(NamedTuple):
         full, shrunk = full.take(chosen), shrunk.take(chosen)
         low, usual = np.quantile(_distances(shrunk), [0.01, 0.5], axis=0)
         bounds = np.maximum(low - (usual - low) / 4, 0.7 * low)
-        bounds *= 1 if len(chosen) >= _FEWEST_EXAMPLES else _NEARLY  # a few show too narrow a range
+        # A few examples show too narrow a range, so their bounds are loosened.
+        bounds *= 1 if len(chosen) >= _FEWEST_EXAMPLES else _NEARLY
         distances = _distances(full)
         passes, nears = ((distances >= share * bounds).all(axis=1) for share in (1, _NEARLY))
         # Later documents may be shorter than these, and so repeat themselves less.
@@ -74,7 +78,7 @@ class Look(NamedTuple):
         return look if chance < _USELESS_CHANCE else None
 
     def signs(self, documents: Ragged) -> np.ndarray:
-        """Of non-empty documents."""
+        """Return a `Sign` for each document. None of them may be empty."""
         if len(self.axis):
             is_alike = documents.values.shape[1] == len(self.axis)
             leans = _leans(documents, self.axis) if is_alike else np.full(len(documents), -np.inf)
@@ -96,29 +100,31 @@ class Look(NamedTuple):
 
     @staticmethod
     def popped(arrays: dict[str, np.ndarray]) -> "Look | None":
+        """Rebuild a look from what `arrays()` stored, if any, and remove those entries."""
         if "look_axis" not in arrays:
             return None
-        axis, bounds, *numbers = (arrays.pop(f"look_{name}") for name in Look._fields)
+        axis, bounds, *scalars = (arrays.pop(f"look_{name}") for name in Look._fields)
         bounds = bounds.astype(np.float64).reshape(1 if axis.size else 4)
-        return Look(axis.astype(np.float32).ravel(), bounds, *map(float, numbers))
+        return Look(axis.astype(np.float32).ravel(), bounds, *map(float, scalars))
 
 
 def _chance(happened: np.ndarray) -> float:
-    """Generous, since later documents may differ from these, and these may be few."""
+    """Estimate a probability on the high side, since the examples may be few or untypical."""
     return float(0.004 + 1.5 * (happened.sum() + 0.5) / (len(happened) + 1))
 
 
 def _leans(documents: Ragged, axis: np.ndarray) -> np.ndarray:
+    """Return each document's mean cosine with the axis."""
     along = directions(widened(documents.values)) @ axis
     return np.bincount(documents.owners(), along, len(documents)) / documents.lengths
 
 
 def _distances(documents: Iterable[np.ndarray]) -> np.ndarray:
-    """From each vector to its nearest: the least, the lower quartile, the median and the mean."""
-    found = []
+    """Return each document's least, lower-quartile, median and mean nearest-vector distance."""
+    summaries = []
     for document in documents:
-        rows = directions(widened(document[:_LOOKED_AT]))
+        rows = directions(widened(document[:_MAX_VECTORS]))
         np.fill_diagonal(cosines := rows @ rows.T, -1)
         nearest = np.sort(np.maximum(1 - cosines.max(axis=1), 0))
-        found.append([*nearest[[0, len(rows) // 4, len(rows) // 2]], nearest.mean()])
-    return np.array(found, np.float64).reshape(-1, 4)
+        summaries.append([*nearest[[0, len(rows) // 4, len(rows) // 2]], nearest.mean()])
+    return np.array(summaries, np.float64).reshape(-1, 4)

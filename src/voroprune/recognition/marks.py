@@ -1,4 +1,4 @@
-"""A few bytes by which a document is known again, wherever an engine has moved it."""
+"""Marks are short hashes by which a document is recognised, wherever an engine has moved it."""
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -8,7 +8,8 @@ from voroprune.core.ragged import Ragged
 from voroprune.kernels.cpu.rows import widened
 
 MARK_BYTES = 6
-_FEWEST_SIGNS = 128  # fewer would too often be the same for different documents
+# With fewer sign bits than this, different documents would collide, so their values are hashed.
+_FEWEST_SIGNS = 128
 
 
 def no_marks() -> np.ndarray:
@@ -16,11 +17,12 @@ def no_marks() -> np.ndarray:
 
 
 def marks_of(batch: Collection) -> np.ndarray:
-    """A hash of each document's signs, which stay when a store rounds or normalises it again."""
+    """Hash each document's sign bits, which survive when a store rounds or normalises it."""
     tokens = batch.without_padding()
     vectors = widened(tokens.vectors)
     signs = np.packbits(np.signbit(vectors), axis=1)
-    if (is_positive := ~signs.any(axis=1)).any():  # as with some image features
+    # Some image features have no negative values, so the largest coordinate tells them apart.
+    if (is_positive := ~signs.any(axis=1)).any():
         signs[is_positive, 0] = vectors[is_positive].argmax(axis=1) & 0xFF
     with np.errstate(over="ignore"):
         is_unit = np.abs(np.einsum("ij,ij->i", vectors, vectors) - 1) < 0.1
@@ -33,6 +35,7 @@ def marks_of(batch: Collection) -> np.ndarray:
 
 
 def stored_marks(marks: np.ndarray) -> np.ndarray:
+    """Return the marks sorted, as rows of MARK_BYTES bytes. `loaded_marks` reads them back."""
     return np.sort(marks).astype("<u8").view(np.uint8).reshape(-1, 8)[:, :MARK_BYTES]
 
 

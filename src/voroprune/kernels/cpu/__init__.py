@@ -1,4 +1,4 @@
-"""What the Numba kernels share: how they are compiled, and short vectors."""
+"""The decorators with which the Numba kernels are compiled."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +15,7 @@ _OPTIONS = {
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile to run without the GIL, and keep that on disk if any cache folder is writable."""
+    """Compile a function to run without the GIL, cached on disk if a cache folder is writable."""
     try:
         return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
     except RuntimeError:
@@ -23,10 +23,10 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
-    """A function that only kernels call. With no way in from Python, it compiles faster."""
+    """Mark a function that only kernels call. It compiles faster, as Python cannot call it."""
     return register_jitable(**_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """A piece of a kernel that is too small to pay for a call."""
+    """Mark a function that is too small to be worth a call, so that kernels inline it."""
     return numba.njit(inline="always")(function)

@@ -1,4 +1,4 @@
-"""Exact MaxSim: for each query token its best product with a document, summed over the query."""
+"""Exact MaxSim, which sums each query token's best dot product with a document."""
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,7 +10,7 @@ from voroprune.kernels.cpu.simd import larger, load, store
 
 
 class Scorer:
-    """Queries, laid out once, that score any number of documents."""
+    """Hold queries in the kernel's layout, to score any number of documents against them."""
 
     def __init__(self, vectors: np.ndarray, lengths: np.ndarray, dtype: DTypeLike) -> None:
         self._groups = grouped(np.ascontiguousarray(vectors, dtype))
@@ -18,7 +18,7 @@ class Scorer:
         self._count = len(lengths)
 
     def __call__(self, vectors: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """(documents, queries) scores of documents without padding. An empty one scores 0."""
+        """Return (documents, queries) scores. Pass no padding. An empty document scores 0."""
         scores = np.zeros((len(lengths), self._count), self._groups.dtype)
         rows = widened(vectors).astype(scores.dtype, copy=False)
         owners = np.repeat(np.arange(len(lengths)), lengths)
@@ -34,6 +34,10 @@ def _add_best(
     queries: np.ndarray,
     scores: np.ndarray,
 ) -> None:
+    """Add each query token's best product with each document to `scores`.
+
+    `documents` and `queries` give the owner of each document vector and of each query token.
+    """
     best = np.empty((len(scores), WIDE), scores.dtype)
     for first in range(0, len(queries), WIDE):
         group = groups[first // GROUP]

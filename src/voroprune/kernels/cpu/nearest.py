@@ -1,4 +1,4 @@
-"""For many probes at once, the vectors that score best."""
+"""Finds the best-scoring vectors for many probes at once."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from voroprune.kernels.cpu.simd import filled, if_above, larger, smaller, store
 
 @kernel
 def nearest(vectors: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each grouped probe's best score, and the (2, probes) numbers of its two best vectors."""
+    """Return each grouped probe's best score, and the (2, probes) indices of its best vectors."""
     scores = np.empty(len(groups) * GROUP, np.float32)
     indices = np.empty((2, len(scores)), np.int32)
     for start in range(0, len(scores), WIDE):
@@ -33,7 +33,7 @@ def nearest(vectors: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.nda
 
 @kernel
 def by_label(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The items sorted by label, and where each of `count` labels starts among them."""
+    """Return item indices sorted by label, and where each of `count` labels starts among them."""
     starts = np.zeros(count + 2, np.int64)
     for label in labels:
         starts[label + 2] += 1

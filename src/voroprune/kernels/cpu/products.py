@@ -12,15 +12,15 @@ from voroprune.kernels.cpu import inlined, kernel
 from voroprune.kernels.cpu.simd import LANES, filled, load
 
 GROUP = 32
-"""Probes that are stored together, coordinate by coordinate."""
+"""This many probes are stored together, coordinate by coordinate."""
 
 WIDE = 2 * LANES
-"""Probes that are scored together. Two registers by four rows keep both multipliers busy."""
+"""This many probes are scored together. Two registers by four rows keep both multipliers busy."""
 
 
 @kernel
 def grouped(probes: np.ndarray) -> np.ndarray:
-    """(count, width) probes as (groups, width, GROUP), filled up with zeros."""
+    """Lay out (count, width) probes as (groups, width, GROUP), padded with zeros."""
     groups = np.zeros((-(-len(probes) // GROUP), probes.shape[1], GROUP), probes.dtype)
     for i in range(len(probes)):
         group, probe, lane = groups[i // GROUP], probes[i], np.uintp(i % GROUP)
@@ -31,7 +31,7 @@ def grouped(probes: np.ndarray) -> np.ndarray:
 
 @inlined
 def four_rows(first: int, count: int) -> tuple[int, int, int, int]:
-    """The numbers from `first` on. Past the end, the last one repeats."""
+    """Return four row indices from `first` on, repeating the last row past the end."""
     return first, min(first + 1, count - 1), min(first + 2, count - 1), min(first + 3, count - 1)
 
 
@@ -44,11 +44,11 @@ def four_dots(
     start: int,
     stop: int,
 ) -> tuple[Any, Any, Any, Any]:
-    """For each row, its products with WIDE probes of a group, over coordinates start to stop."""
+    """Return each row's products with WIDE probes of a group, over coordinates start to stop."""
     first = second = third = fourth = filled(group, 0, WIDE)
     for k in range(start, stop):
         probes = load(group, k * GROUP + column, WIDE)
-        at = np.uintp(k)  # unsigned, so that Numba adds no test for a negative index
+        at = np.uintp(k)  # Numba does not test an unsigned index for being negative.
         first = first + probes * vectors[np.uintp(rows[0]), at]
         second = second + probes * vectors[np.uintp(rows[1]), at]
         third = third + probes * vectors[np.uintp(rows[2]), at]

@@ -1,4 +1,4 @@
-"""Rows of any scale, brought to where float32 can work with them."""
+"""Converts and rescales vectors of any magnitude, so that float32 can work with them."""
 
 import numpy as np
 
@@ -9,14 +9,14 @@ _HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32
 
 
 def widened(rows: np.ndarray) -> np.ndarray:
-    """Contiguous rows in the type that they are scored in: float32, or float64 if they are."""
+    """Return contiguous rows in the type that they are scored in, which makes float16 float32."""
     rows = np.require(rows, rows.dtype.newbyteorder("="), ["C", "W"])
     return _looked_up(rows.view(np.uint16), _HALVES) if rows.dtype == np.float16 else rows
 
 
 @kernel
 def _looked_up(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """Several times faster than NumPy's conversion from float16."""
+    """Convert float16 through a table, which is several times faster than NumPy's conversion."""
     result = np.empty(codes.shape, table.dtype)
     for i in range(len(codes)):
         for k in range(codes.shape[1]):
@@ -34,7 +34,7 @@ def dot(left: np.ndarray, right: np.ndarray) -> np.float32:
 
 @subroutine
 def _peak(flat: np.ndarray) -> float:
-    """The largest magnitude."""
+    """Return the largest absolute value."""
     peaks = filled(flat, 0, LANES)
     for k in range(0, len(flat) - LANES + 1, LANES):
         part = load(flat, k, LANES)
@@ -49,7 +49,7 @@ def _peak(flat: np.ndarray) -> float:
 
 @kernel
 def scaled_down(rows: np.ndarray) -> tuple[np.ndarray, float]:
-    """The rows as float32 with the longest at length 1, and what they were divided by."""
+    """Return the rows as float32, scaled so that the longest has norm 1, and the divisor."""
     result, peak = np.empty(rows.shape, np.float32), _peak(rows.ravel())
     longest = np.float32(0)
     for i, row in enumerate(result):
@@ -64,7 +64,7 @@ def scaled_down(rows: np.ndarray) -> tuple[np.ndarray, float]:
 
 @kernel
 def directions(rows: np.ndarray) -> np.ndarray:
-    """Each row at length 1, as float32. A zero row stays one."""
+    """Return each row normalised, as float32. A zero row stays zero."""
     result = np.zeros(rows.shape, np.float32)
     for i, row in enumerate(result):
         source = rows[i]

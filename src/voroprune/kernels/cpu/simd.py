@@ -17,7 +17,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 _FEATURES = get_host_cpu_features() if CPU_FEATURES is None else CPU_FEATURES
 LANES = 16 if "+avx512f" in _FEATURES else 8
-"""32-bit lanes in one register, or on Arm in two of its 32."""
+"""This many 32-bit values fill one register, or on Arm two of its 32 registers."""
 
 
 class Vector(types.Type):
@@ -41,7 +41,7 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vect
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
-    """`value` as a `vector`; a scalar goes into every lane."""
+    """Return `value` as a `vector`, copying a scalar into every lane."""
     if kind == vector:
         return value
     blank = ir.Constant(context.get_value_type(vector), ir.Undefined)
@@ -75,7 +75,7 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def filled(typing: Any, array: Any, value: Any, lanes: Any) -> Any:
-    """`value` in every lane, in the type of `array`."""
+    """Return a vector with `value` in every lane, in the element type of `array`."""
     if not isinstance(lanes, types.IntegerLiteral):
         return None
     vector = Vector(array.dtype, lanes.literal_value)
@@ -88,7 +88,7 @@ def filled(typing: Any, array: Any, value: Any, lanes: Any) -> Any:
 
 @intrinsic
 def truncated(typing: Any, floats: Any, array: Any) -> Any:
-    """Floats as integers of the type of `array`. They must fit."""
+    """Truncate floats to integers of the element type of `array`. They must fit."""
     vector = Vector(array.dtype, floats.lanes)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -99,7 +99,7 @@ def truncated(typing: Any, floats: Any, array: Any) -> Any:
 
 @intrinsic
 def if_above(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
-    """In each lane, `then` where the float `left` is above `right`, else `otherwise`."""
+    """Pick `then` in each lane where the float `left` is above `right`, and else `otherwise`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", args[0], args[1]), args[2], args[3])
@@ -108,7 +108,7 @@ def if_above(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> A
 
 
 def _lanewise(function: Callable[..., Any], instruction: Callable[[Any, Any, Any], Any]) -> None:
-    """Teach Numba `function(vector, vector or scalar)`."""
+    """Teach Numba to compile `function(vector, vector or scalar)` to `instruction`."""
 
     @intrinsic
     def apply(typing: Any, left: Any, right: Any) -> Any:
@@ -126,12 +126,12 @@ def _lanewise(function: Callable[..., Any], instruction: Callable[[Any, Any, Any
 
 
 def larger(left: Any, right: Any) -> Any:
-    """The larger number in each lane."""
+    """Return the larger value in each lane."""
     return max(left, right)
 
 
 def smaller(left: Any, right: Any) -> Any:
-    """The smaller number in each lane."""
+    """Return the smaller value in each lane."""
     return min(left, right)
 
 

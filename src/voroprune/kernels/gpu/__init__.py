@@ -6,7 +6,7 @@ DEVICES = ("cpu", "cuda")
 
 
 def is_gpu(device: str) -> bool:
-    """Whether this names the GPU. It must then be there, and usable."""
+    """Return whether `device` names the GPU, and refuse it if that GPU cannot be used."""
     if device not in DEVICES:
         raise InputError(
             f"there is no device {device!r}; choose from {', '.join(DEVICES)} "

@@ -1,4 +1,4 @@
-"""The card: finding it, taking turns on it, and moving arrays to it."""
+"""Finds the GPU, lets threads take turns on it, and moves arrays to it."""
 
 import threading
 from collections.abc import Iterator
@@ -14,8 +14,8 @@ from voroprune.errors import InputError
 IS_INTERPRETED = bool(triton.knobs.runtime.interpret)
 """With TRITON_INTERPRET=1 the kernels run on the CPU, slowly, on tensors in host memory."""
 
-_MOST_BYTES = 16 << 30  # a larger batch keeps no more of the card busy
-_turn = threading.RLock()
+_MOST_BYTES = 16 << 30  # A larger batch keeps no more of the GPU busy.
+_lock = threading.RLock()
 
 
 def default_device() -> torch.device:
@@ -37,9 +37,9 @@ def default_device() -> torch.device:
 
 @contextmanager
 def working(device: torch.device) -> Iterator[None]:
-    """One thread at a time, since each sizes its batches to all the memory that is free."""
+    """Give the GPU to one thread at a time, since each sizes its batches to all free memory."""
     current = torch.cuda.device(device) if device.type == "cuda" else nullcontext()
-    with _turn, current, torch.no_grad(), torch.autocast(device.type, enabled=False):
+    with _lock, current, torch.no_grad(), torch.autocast(device.type, enabled=False):
         try:
             yield
         except torch.OutOfMemoryError:
@@ -49,7 +49,7 @@ def working(device: torch.device) -> Iterator[None]:
 
 
 def batch_bytes(device: torch.device) -> int:
-    """A third of what is free: torch may be unable to reuse the block of the batch before."""
+    """Return a third of the free memory, since torch may not reuse the previous batch's block."""
     if device.type != "cuda":
         return 1 << 28
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
@@ -62,7 +62,7 @@ def uploaded(array: np.ndarray, device: torch.device, dtype: Any = None) -> torc
 
 
 class Resident(dict[Any, Any]):
-    """What is kept on a card between calls. A pickled copy, as for a Ray worker, starts empty."""
+    """A cache of what stays on the GPU. A pickled copy, as for a Ray worker, starts empty."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Resident, ()

@@ -1,8 +1,8 @@
-"""Greedy removal on the device. One program takes one document all the way down.
+"""Greedy removal on the GPU. One Triton program ranks all tokens of one document.
 
-Each probe remembers its two best tokens. A removal has two phases: the first reads those pairs
-and queues the probes that named the token; the second reads the queue, looks at those probes'
-scores alone, and writes their new pairs. Neither reads what it writes, and a barrier follows
+Each probe remembers its two best tokens. A removal has two phases. The first reads those pairs and
+queues the probes that named the removed token. The second reads the queue, looks at those probes'
+scores alone, and writes their new pairs. Neither phase reads what it writes, and a barrier follows
 each. Costs stay in registers, so there are no atomics.
 """
 
@@ -29,9 +29,9 @@ def removal_orders(
     step_size: int,
     protect: int,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """(documents, places) rows, first removed first, and each step's error summed over probes.
+    """Return each document's rows in order of removal, and each step's error summed over probes.
 
-    :param table: (documents, probes, places) keys, as `products` writes them.
+    :param table: the (documents, probes, places) scores as integer keys, as `products` writes them.
     :param counts: how many of the probes each document uses.
     """
     documents, height, places = table.shape
@@ -68,7 +68,7 @@ def _remove_all(
     drawn_costs = costs
     steps = length - tl.maximum(protect, 1)
     last_draw = (steps - 1) // step_size * step_size
-    removed = tl.full((), -1, tl.int32)  # every pair names -1 at first, so all cells get drawn
+    removed = tl.full((), -1, tl.int32)  # Every pair starts as -1, so all probes get queued.
     for step in range(steps):
         if step <= last_draw:
             queued = _enqueue(pairs, queue, count, removed)
@@ -79,7 +79,7 @@ def _remove_all(
             tl.debug_barrier()
         if step % step_size == 0:
             drawn_costs = costs
-        # Costs are not negative, so they sort as their bits do. Of equals, the latest goes.
+        # Costs are not negative, so they sort as their bits do. In a tie, the last token goes.
         offers = drawn_costs.to(tl.int32, bitcast=True).to(tl.int64) << 16 | (0xFFFF - tokens)
         cheapest = tl.min(tl.where(is_alive & (tokens >= protect), offers, 1 << 62), 0)
         removed = 0xFFFF - (cheapest & 0xFFFF).to(tl.int32)
@@ -91,7 +91,7 @@ def _remove_all(
 
 @triton.jit
 def _enqueue(pairs: tensor, queue: tensor, count: tensor, removed: tensor) -> tensor:
-    """Queue the probes whose best or second-best token went. Returns how many they are."""
+    """Queue the probes whose best or second-best token was removed, and return their count."""
     queued = tl.full((), 0, tl.int32)
     for first in range(0, count, _SCAN):
         probes = first + tl.arange(0, _SCAN)
@@ -109,7 +109,7 @@ def _redraw(
     removed: tensor, is_alive: tensor, length: tensor, places: tensor, floor: tensor,
     PROBES: constexpr,
 ) -> tensor:  # fmt: skip
-    """Find the queued probes' new pairs. Returns what each token's cost grows by."""
+    """Find the queued probes' new pairs, and return how much each token's cost grows."""
     tokens = tl.arange(0, is_alive.shape[0])[None, :]
     is_scored = tokens < (length + _ALIGNMENT - 1) // _ALIGNMENT * _ALIGNMENT
     gains = tl.full((PROBES, is_alive.shape[0]), 0, tl.float32)
@@ -128,13 +128,14 @@ def _redraw(
         tl.store(pairs + probes, winner << 16 | runner_up, is_queued)
         # The winner's margin was 0 if the lost token was ahead of it, else its lead over that one.
         gain = _score(tl.minimum(best, lost), floor) - _score(second, floor)
-        gains += tl.where(is_winner, gain[:, None], 0.0)  # 0 past the queue, where keys are equal
+        # The gain is 0 past the end of the queue, where all keys are equal.
+        gains += tl.where(is_winner, gain[:, None], 0.0)
     return tl.sum(gains, 0)
 
 
 @triton.jit
 def _leader(keys: tensor, tokens: tensor) -> tuple[tensor, tensor]:
-    """Each row's best key and its token. A warp reduces integers in one instruction."""
+    """Return each row's best key and its token. A warp reduces integers in one instruction."""
     best = tl.max(keys, 1)
     return best, tl.max(tl.where(keys == best[:, None], tokens, 0), 1)
 

@@ -1,4 +1,7 @@
-"""Ward's clustering on the device, merge for merge as in `methods.merging`, and its cells."""
+"""Ward's clustering on the GPU, which makes the same merges as on the CPU.
+
+In a merge, one row goes and its cluster (its cell) joins that of another row, its heir.
+"""
 
 import torch
 import triton
@@ -13,22 +16,25 @@ _NEVER = constexpr(2**31 - 1)
 
 
 def merge_plans(distances: torch.Tensor, batch: Batch, protect: int) -> tuple[torch.Tensor, ...]:
-    """Order, costs and heirs. `distances` start at the first unprotected row, and are used up."""
+    """Return the rows in order of removal, with the cost and the heir of each.
+
+    `distances` start at the first unprotected row, and are overwritten.
+    """
     sizes = (batch.lengths - protect).clamp(min=0)
     gone, heirs, costs = merges(distances, sizes)
     places, sizes = batch.places, sizes[:, None].long()
     last_cell = heirs.gather(1, (sizes - 2).clamp(min=0))
-    costs, rising = costs.sort(dim=1, stable=True)
+    costs, by_cost = costs.sort(dim=1, stable=True)
     is_merge = places < sizes - 1
-    order = protect + torch.where(is_merge, gone.gather(1, rising), last_cell)
+    order = protect + torch.where(is_merge, gone.gather(1, by_cost), last_cell)
     order = torch.where(places < sizes, order, batch.lengths[:, None] - 1 - places)
-    if protect:  # then even the last cell can go, as a last resort
+    if protect:  # With protected rows, even the last cell can go as a last resort.
         costs.masked_fill_(places == sizes - 1, torch.finfo(torch.float32).max)
-    return order, costs, (protect + heirs.gather(1, rising)) * is_merge
+    return order, costs, (protect + heirs.gather(1, by_cost)) * is_merge
 
 
 def merges(distances: torch.Tensor, sizes: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    """The row that goes, its heir and the cost, for each merge; a cell's own come before it."""
+    """Return each merge's removed row, heir and cost. A cell is built before it is merged."""
     documents, places, _ = distances.shape
     gone, heirs = (sizes.new_zeros((documents, places)) for _ in range(2))
     costs, slots = distances.new_full((documents, places), torch.inf), slots_for(places)
@@ -44,7 +50,7 @@ def _nearest_neighbour_chain(
     distances: tensor, sizes: tensor, gone: tensor, heirs: tensor, costs: tensor, places: tensor,
     SLOTS: constexpr,
 ) -> None:  # fmt: skip
-    """One program for each document. Every turn closes a row or merges two, so the loop ends."""
+    """Cluster one document. Every turn adds a row to the chain or merges two, so the loop ends."""
     document = tl.program_id(0).to(tl.int64)
     size = tl.load(sizes + document)
     distances += document * places * places
@@ -52,7 +58,8 @@ def _nearest_neighbour_chain(
     is_row = rows < size
     is_open = is_row
     weights, heights = tl.full((SLOTS,), 1, tl.float32), tl.full((SLOTS,), 0, tl.float32)
-    links = tl.full((SLOTS,), -1, tl.int32)  # for a row in the chain, the one before it
+    # Each row in the chain links to the one before it.
+    links = tl.full((SLOTS,), -1, tl.int32)
     one, step = tl.full((), 0, tl.int32), tl.full((), 0, tl.int32)
     while step < size - 1:
         is_open &= rows != one
@@ -101,7 +108,7 @@ def merged(
     kept: Batch,
     protect: int,
 ) -> tuple[torch.Tensor, ...]:
-    """The plans' cells: their central rows, rising; their means; and each row's cell."""
+    """Merge, and return the cells' sorted central rows, their means and each row's cell."""
     count, places, weights = len(kept.places), batch.places, batch.mask.float()
     cells = _cells(batch, order, heirs, kept.lengths)
     lengths = rows.norm(dim=2)
@@ -116,12 +123,13 @@ def merged(
     centres = cells.new_full(closest.shape, len(places) - 1)
     centres.scatter_reduce_(1, cells, candidates, "amin")
     norms = sums.norm(dim=2, keepdim=True)
-    has_direction = norms > 1e-3 * total_lengths  # opposite members cancel
+    # Members that point in opposite directions cancel.
+    has_direction = norms > 1e-3 * total_lengths
     means = torch.where(has_direction, sums * (total_lengths / sizes / norms), taken(rows, centres))
 
-    centres, rising = centres.sort(dim=1, stable=True)
-    means, cells = taken(means, rising), rising.argsort(dim=1).gather(1, cells)
-    if protect:  # where only protected rows are left, the others join the nearest of them
+    centres, by_row = centres.sort(dim=1, stable=True)
+    means, cells = taken(means, by_row), by_row.argsort(dim=1).gather(1, cells)
+    if protect:  # Where only protected rows are left, the others join the nearest of them.
         is_bare = (kept.lengths <= protect)[:, None]
         joined = torch.where(places < protect, places, nearest(rows, rows, kept.lengths)[1])
         centres = torch.where(is_bare, kept.places, centres)
@@ -133,12 +141,12 @@ def merged(
 def _cells(
     batch: Batch, order: torch.Tensor, heirs: torch.Tensor, counts: torch.Tensor
 ) -> torch.Tensor:
-    """Each row's cell, numbered from 0. Padding is in cell 0."""
+    """Return the index of each row's cell. Padding is in cell 0."""
     places = batch.places
     order = torch.where(batch.mask, order, places)
     is_merged = places < (batch.lengths - counts)[:, None]
     roots = torch.empty_like(order).scatter_(1, order, torch.where(is_merged, heirs, order))
     indices = (roots == places).cumsum(1) - 1
-    for _ in range(len(places).bit_length()):  # each round halves the way to the last heir
+    for _ in range(len(places).bit_length()):  # Each round halves the path to the last heir.
         roots = roots.gather(1, roots)
     return indices.gather(1, roots) * batch.mask

@@ -20,7 +20,7 @@ def _tile(
     right: tensor, columns: tensor, column_stop: tensor,
     WIDTH: constexpr,
 ) -> tensor:  # fmt: skip
-    """The products of some vectors of `left` with some of `right`; 0 from either stop on."""
+    """Return the products of some `left` rows with some `right` rows, and 0 past either stop."""
     total = tl.full((rows.shape[0], columns.shape[0]), 0, tl.float32)
     left += rows.to(tl.int64)[:, None] * WIDTH
     right += columns.to(tl.int64)[None, :] * WIDTH
@@ -35,7 +35,7 @@ def _tile(
 
 @triton.jit
 def flipped(bits: tensor) -> tensor:
-    """Turns the bits of floats into keys, integers that sort as the floats do; and back."""
+    """Turn the bits of floats into keys, which are integers that sort alike, or turn them back."""
     return bits ^ ((bits >> 31) & 0x7FFFFFFF)
 
 
@@ -46,13 +46,13 @@ def products(
     right_counts: torch.Tensor,
     out: torch.Tensor,
 ) -> torch.Tensor:
-    """Fill `out`, (documents, left rows, right rows), at least as far as the counts reach.
+    """Fill `out`, (documents, left rows, right rows), with dot products as far as the counts reach.
 
-    A side with two axes is shared by all documents. An int32 `out` gets keys.
+    A side with only two axes is shared by all documents. An int32 `out` gets the keys of `flipped`.
     """
     documents, height, stride = out.shape
     _products[triton.cdiv(height, _TILE["ROWS"]), documents](
-        *_side(left), left_counts, *_side(right), right_counts, out, height, stride,
+        *_with_stride(left), left_counts, *_with_stride(right), right_counts, out, height, stride,
         WIDTH=left.shape[-1], **_TILE,
     )  # fmt: skip
     return out
@@ -86,11 +86,11 @@ def _products(
 def nearest(
     probes: torch.Tensor, vectors: torch.Tensor, counts: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each probe's best score on each document's vectors, and the first vector to reach it."""
+    """Return each probe's best score on each document, and the first vector that reaches it."""
     shape = len(vectors), probes.shape[-2]
     scores, winners = vectors.new_empty(shape), vectors.new_empty(shape, dtype=torch.int64)
     _nearest[triton.cdiv(shape[1], _TILE["ROWS"]), shape[0]](
-        *_side(probes), shape[1], *_side(vectors), counts, scores, winners,
+        *_with_stride(probes), shape[1], *_with_stride(vectors), counts, scores, winners,
         WIDTH=vectors.shape[-1], **_TILE,
     )  # fmt: skip
     return scores, winners
@@ -122,9 +122,9 @@ def _nearest(
 def cell_sums(
     rows: torch.Tensor, cells: torch.Tensor, weights: torch.Tensor, count: int
 ) -> torch.Tensor:
-    """(documents, count, width): the weighted sum of the rows in each cell.
+    """Return the weighted sum of the rows in each cell, as (documents, count, width).
 
-    As a product, this adds in a fixed order, which the atomics of a scatter would not.
+    A matrix product adds in a fixed order, which the atomics of a scatter would not.
     """
     documents, height, width = rows.shape
     sums = rows.new_empty((documents, count, width))
@@ -157,6 +157,6 @@ def _cell_sums(
     tl.store(sums + (document * count + mine) * WIDTH + columns, total, is_inside)
 
 
-def _side(vectors: torch.Tensor) -> tuple[torch.Tensor, int]:
-    """The vectors, and how many numbers lie between one document's and the next's."""
+def _with_stride(vectors: torch.Tensor) -> tuple[torch.Tensor, int]:
+    """Return contiguous vectors and the stride between documents, which is 0 if they are shared."""
     return vectors.contiguous(), vectors.shape[1] * vectors.shape[2] if vectors.ndim == 3 else 0

@@ -1,4 +1,4 @@
-"""Padded rows of any scale, (documents, places, width), brought to where float32 can work."""
+"""Rescales padded (documents, places, width) rows of any magnitude, for work in float32."""
 
 import torch
 
@@ -6,7 +6,7 @@ _TINY = torch.finfo(torch.float64).tiny
 
 
 def norms(rows: torch.Tensor) -> torch.Tensor:
-    """The length of each row, as float64, with the last axis kept."""
+    """Return the norm of each row as float64, keeping the last axis."""
     if rows.dtype != torch.float64:
         return torch.linalg.vector_norm(rows, dim=-1, keepdim=True, dtype=torch.float64)
     peaks = rows.abs().amax(-1, keepdim=True).clamp(min=_TINY)
@@ -14,12 +14,12 @@ def norms(rows: torch.Tensor) -> torch.Tensor:
 
 
 def directions(rows: torch.Tensor) -> torch.Tensor:
-    """Each row at length 1, as float32. A zero row stays one."""
+    """Return each row normalised, as float32. A zero row stays zero."""
     return (rows / norms(rows).clamp(min=_TINY)).float()
 
 
 def scaled_down(rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """The rows as float32 with each document's longest at length 1, and the divisors."""
+    """Return float32 rows, scaled so that each document's longest has norm 1, and the divisors."""
     longest = norms(rows).amax(1, keepdim=True)
     return (rows / longest).float(), longest
 
@@ -29,5 +29,5 @@ def dots(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
 
 
 def taken(rows: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
-    """For each document, its rows at its `places`."""
+    """Gather each document's rows at its own `places`."""
     return rows.gather(1, places[..., None].expand(-1, -1, rows.shape[2]))

@@ -1,4 +1,4 @@
-"""Documents that users hold as tensors, checked and laid end to end without leaving the card."""
+"""Checks documents that users hold as tensors, and lays them end to end on the GPU."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,22 +13,22 @@ from voroprune.kernels.gpu.device import default_device, uploaded
 
 
 def are_tensors(docs: Any) -> bool:
-    """Whether this is a padded 3-D tensor, or a list of 2-D ones."""
+    """Return whether `docs` is a padded 3-D tensor, or a list of 2-D ones."""
     if isinstance(docs, list | tuple):
         return bool(docs) and all(torch.is_tensor(doc) and doc.ndim == 2 for doc in docs)
     return torch.is_tensor(docs) and docs.ndim == 3 and len(docs) > 0
 
 
 def device_for(docs: Sequence[torch.Tensor]) -> torch.device:
-    """The card that the tensors are on, if they are on one."""
+    """Return the GPU that the tensors are on, or else the default one."""
     return docs[0].device if docs[0].is_cuda else default_device()
 
 
 class Tokens(NamedTuple):
-    """Documents without padding.
+    """Documents on the GPU, laid end to end without their padding.
 
-    :param rows: each vector's row in the input, counted through all documents.
-    :param padded_lengths: each document's rows in the input.
+    :param rows: each vector's row in the padded input, counted through all documents.
+    :param padded_lengths: the number of rows that each document had in the input.
     """
 
     vectors: torch.Tensor
