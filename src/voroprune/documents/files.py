@@ -18,7 +18,7 @@ from voroprune.stores.record import Heir, Record
 
 
 class Loaded(Collection):
-    """A store's documents in memory. What is made of them inherits its record and its privacy."""
+    """A collection from `read`. What is made from it inherits its store's record and privacy."""
 
     record: Record | None
     privacy: Privacy
@@ -27,7 +27,22 @@ class Loaded(Collection):
 def read(
     source: Documents, *, mask: Iterable[Any] | None = None, ids: ArrayLike | None = None
 ) -> Collection:
-    """Load files, an index or a database's collection into memory; or gather arrays."""
+    """Load a collection into memory.
+
+    :param source: the path or URL of files, an index or a database's collection; or a list, dict,
+        iterator or padded 3-D batch of arrays or tensors.
+    :param ids: for arrays, an id for each document. The default is 0, 1, 2 and so on.
+    :param mask: for arrays, each document's mask, which is true at tokens and false at padding.
+
+    >>> import voroprune
+    >>> from voroprune.demo import load_sample
+    >>> docs, _, _ = load_sample()
+    >>> voroprune.write(docs[:3], "three.npz")
+    >>> len(voroprune.read("three.npz"))
+    3
+    >>> voroprune.read([docs[0], docs[1]], ids=["a", "b"]).ids.tolist()
+    ['a', 'b']
+    """
     origin = store_of(source) or source
     loaded = Loaded.__new__(Loaded)
     vars(loaded).update(vars(gathered(origin, "docs", mask=mask, ids=ids)))
@@ -36,12 +51,13 @@ def read(
 
 
 def gathered(source: Documents | Store, name: str, **options: Any) -> Collection:
+    """Check all documents of a source, and join them into one collection."""
     with opened(source, name, **options) as documents:
         return Collection.concatenate(checked_batches(documents))
 
 
 def mixture_notes(source: Source, docs: Documents) -> list[str]:
-    """A note, if a collection that was shrunk has gained documents that are not."""
+    """Return a warning if a collection that was shrunk has since gained unshrunk documents."""
     # A result of `shrink` is not mixed, and making its record would take time.
     record = record_of(source) or (docs.record if isinstance(docs, Loaded) else None)
     if not record or not record.recogniser:
@@ -59,9 +75,21 @@ def write(
     ids: ArrayLike | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Write documents to .npz, Parquet, a database, or else a folder of .npy files.
+    """Write documents to a file or a database, without shrinking them.
 
-    Given a path or a URL, this converts it a batch at a time.
+    :param docs: anything that `read` takes. A path or a URL is converted a batch at a time.
+    :param target: a .npz or Parquet file, a database, or else a folder for .npy files.
+    :param overwrite: replace the target if it exists.
+    :param dtype: the float type to store. The default is that of the vectors.
+    :param ids: for arrays, an id for each document. The default is 0, 1, 2 and so on.
+    :param mask: for arrays, each document's mask, which is true at tokens and false at padding.
+
+    >>> import voroprune
+    >>> from voroprune.demo import load_sample
+    >>> docs, _, _ = load_sample()
+    >>> voroprune.write(docs, "sample.npz", dtype="float32")
+    >>> voroprune.read("sample.npz").vectors.dtype
+    dtype('float32')
     """
     convert(docs, target, dtype, overwrite, mask=mask, ids=ids)
 
@@ -73,6 +101,7 @@ def convert(
     overwrite: bool = False,
     **options: Any,
 ) -> Target:
+    """Copy documents to a target, as `write` does, and return that target."""
     store = store_of(docs)
     output = open_target(target, store, is_conversion=True, dtype=dtype)
     output.check(overwrite, [local_path(docs), *(store.files if store else ())])

@@ -1,4 +1,4 @@
-"""Texts to vectors, through a late-interaction model."""
+"""Encodes a file of texts into a collection, and resumes if it is interrupted."""
 
 import json
 import shutil
@@ -28,9 +28,10 @@ _SHARD_TEXTS = 256
 
 
 class Encoder:
-    """A late-interaction model.
+    """A late-interaction model that turns texts into a collection.
 
-    :param length: where documents are cut, in tokens; `query_length` is the same for queries.
+    :param length: the number of tokens at which documents are cut.
+    :param query_length: the same for queries.
     :param attention: also record how much attention each token receives in the last layer.
     """
 
@@ -42,8 +43,8 @@ class Encoder:
         attention: bool = False,
     ) -> None:
         self._model = TextModel.load(str(model), length, query_length, attention)
-        texts = {number: text for text, number in self._model.tokenizer.get_vocab().items()}
-        vocabulary = [texts.get(number, "") for number in range(max(texts) + 1)]
+        texts = {token_id: text for text, token_id in self._model.tokenizer.get_vocab().items()}
+        vocabulary = [texts.get(token_id, "") for token_id in range(max(texts) + 1)]
         self._metadata = {
             MODEL: np.array(str(Path(model).resolve()) if Path(model).exists() else model),
             VOCABULARY: np.array(json.dumps(vocabulary, ensure_ascii=False, separators=(",", ":"))),
@@ -52,7 +53,7 @@ class Encoder:
     def __call__(
         self, ids: list[str], texts: list[str], as_queries: bool = False, batch_size: int = 16
     ) -> Collection:
-        """Float16 vectors, with the token id of each unless the model pools them."""
+        """Return float16 vectors, with their token ids unless the model pools its tokens."""
         tokens = self._model(texts, as_queries, batch_size)
         vectors = [tensor.half().cpu().numpy() for tensor in tokens.pop("vectors")]
         token_data = {name: np.concatenate([*map(as_array, tokens[name])]) for name in tokens}
@@ -75,11 +76,22 @@ def encode(
     batch_size: int = 16,
     overwrite: bool = False,
 ) -> None:
-    """Encode a JSONL or TSV file, or a BEIR folder, into a collection with token ids.
+    """Encode texts with a late-interaction model, and write the vectors with their token ids.
 
+    Finished shards are kept beside the target, so the same call resumes an interrupted one.
+
+    :param texts: a JSONL or TSV file of ids and texts, or a BEIR folder.
+    :param target: the local path to write, in any format that `write` knows.
+    :param model: the name of a model on the Hugging Face hub, or the path of a local one.
+    :param as_queries: encode the texts as queries, and not as documents.
+    :param overwrite: replace the target if it exists.
+    :param length: the number of tokens at which documents are cut. The default is the model's.
+    :param batch_size: how many texts the model encodes at once.
     :param attention: also store the weights that the method `attention` needs.
 
-    Finished shards wait beside the target, so the same call continues an interrupted one.
+    >>> import voroprune
+    >>> voroprune.encode("corpus.jsonl", "docs.npz")  # doctest: +SKIP
+    >>> voroprune.encode("queries.tsv", "queries.npz", as_queries=True)  # doctest: +SKIP
     """
     path = text_file(as_path(texts, "texts"), as_queries)
     output = open_target(target, is_conversion=True)
@@ -90,9 +102,8 @@ def encode(
     require_whole("batch_size", batch_size, 1)
     if as_queries and length is not None:
         raise InputError("length applies to documents, and the model sets that of queries; drop it")
-    total = sum(
-        1 for _ in read_texts(path, as_queries)
-    )  # a bad line should not wait for hours of encoding
+    # Reading the whole file first finds a bad line now, and not after hours of encoding.
+    total = sum(1 for _ in read_texts(path, as_queries))
     if not total:
         raise InputError(f"{path}: there are no texts below its header; check the file")
     encoder = Encoder(model, length, attention=attention)
@@ -103,7 +114,7 @@ def encode(
     def batches() -> Iterator[Collection]:
         records = read_texts(path, as_queries)
         while shard := list(islice(records, _SHARD_TEXTS)):
-            # A shard is named by all that decides it, so a stale one is never picked up.
+            # A shard's name hashes its texts and options, so a stale shard is never picked up.
             file = shards / f"{xxh3_128_hexdigest(json.dumps([options, shard]).encode())}.npz"
             if not file.exists():
                 ids, contents = map(list, zip(*shard, strict=True))
@@ -117,5 +128,5 @@ def encode(
 
 
 def _last_change(folder: Path) -> int:
-    """When a local model was last saved; 0 for a model on the hub."""
+    """Return when a local model was last saved, or 0 for a model on the hub."""
     return max((file.stat().st_mtime_ns for file in folder.rglob("*")), default=0)

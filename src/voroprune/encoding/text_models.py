@@ -15,11 +15,11 @@ _RECEIVED = "attention_received"
 _LIBRARIES = ("sentence_transformers.", "pylate.models.")
 
 Tokens = dict[str, list[Any]]
-"""For each text, tensors: its `vectors`, and perhaps their `token_ids` and `attention`."""
+"""Each of `vectors`, and perhaps `token_ids` and `attention`, maps to one tensor per text."""
 
 
 class TextModel(ABC):
-    """Texts to tensors. `Encoder` describes the options."""
+    """A model that turns texts into tensors. `Encoder` describes the options."""
 
     tokenizer: Any
 
@@ -43,10 +43,15 @@ class TextModel(ABC):
 
 class _SentenceTransformers(TextModel):
     def __init__(
-        self, kind: Any, name: str, length: int | None, query_length: int | None, attention: bool
+        self,
+        model_class: Any,
+        name: str,
+        length: int | None,
+        query_length: int | None,
+        attention: bool,
     ) -> None:
         with _loading(name):
-            self._model = kind(name)
+            self._model = model_class(name)
         backbone, self._attention = self._model[0], attention
         self.tokenizer = backbone.tokenizer
         expansion = backbone.query_expansion
@@ -77,7 +82,7 @@ class _SentenceTransformers(TextModel):
         }
 
     def _pools(self, task: str) -> bool:
-        """Whether the model merges tokens, so that its vectors no longer have token ids."""
+        """Return whether the model merges tokens, so that its vectors no longer have token ids."""
         from sentence_transformers.multi_vector_encoder.modules import BaseTokenPooling
 
         return any(
@@ -121,9 +126,10 @@ class _Pylate(TextModel):
 
 @contextmanager
 def _loading(name: str) -> Iterator[None]:
+    """Quieten transformers while a model loads, and report a failure as an InputError."""
     from transformers import logging
 
-    # The backbone's loader would report ColBERT's projection, which loads apart, as stray.
+    # The loader would warn that ColBERT's projection is unused, though it is loaded separately.
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
     try:
@@ -142,7 +148,7 @@ def _loading(name: str) -> Iterator[None]:
 
 
 def _require_no_code(folder: Path) -> None:
-    """Beside PyLate, sentence-transformers runs a local model's own modules without asking."""
+    """Refuse a local model with its own code, which PyLate's sentence-transformers would run."""
     if (listing := folder / "modules.json").is_file():
         for module in json.loads(listing.read_text("utf-8")):
             if not (kind := str(module["type"])).startswith(_LIBRARIES) or "--" in kind:
@@ -157,22 +163,22 @@ def _require_lengths(config: Any, length: int | None, query_length: int | None) 
 
 
 def _record_attention(backbone: Any) -> None:
-    """Add a feature: the mean over heads of what all of a text's tokens pay to each."""
+    """Make the model also output the attention that each token receives, averaged over heads."""
     network, latest = backbone.auto_model, {}
-    network.set_attn_implementation("eager")  # the fused kinds never form the weights
+    network.set_attn_implementation("eager")  # Fused attention never computes the weights.
     network.config.output_attentions = True
 
-    forward = network.forward  # which the backbone calls directly, past any hook
+    forward = network.forward  # The backbone calls this directly, so a hook would not run.
 
     @wraps(forward)
-    def noting(*arguments: Any, **options: Any) -> Any:
+    def recording_forward(*arguments: Any, **options: Any) -> Any:
         output = forward(*arguments, **options)
         latest["weights"] = output.attentions[-1]
         return output
 
-    def add(_: Any, __: Any, features: dict[str, Any]) -> None:
+    def add_feature(_: Any, __: Any, features: dict[str, Any]) -> None:
         paid = latest.pop("weights").float().mean(1) * features["attention_mask"][:, :, None]
         features[_RECEIVED] = paid.sum(1)
 
-    network.forward = noting
-    backbone.register_forward_hook(add)
+    network.forward = recording_forward
+    backbone.register_forward_hook(add_feature)

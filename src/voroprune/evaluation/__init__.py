@@ -1,4 +1,4 @@
-"""What shrinking costs in search quality."""
+"""Measures what shrinking costs in search quality."""
 
 from voroprune.evaluation.compare import evaluate
 from voroprune.evaluation.measures import Evaluation

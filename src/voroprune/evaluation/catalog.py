@@ -16,7 +16,10 @@ from voroprune.stores.base import DOCUMENT_ID
 
 @dataclass(frozen=True, eq=False)
 class Catalog:
-    """:param lengths: without padding.
+    """The ids, lengths and hashes of a collection's documents, without their vectors.
+
+    :param lengths: the number of vectors in each document, not counting padding.
+    :param columns: the names of the collection's columns.
     :param names: what relevance labels call each document, if not by its id.
     """
 
@@ -28,7 +31,7 @@ class Catalog:
 
     @staticmethod
     def of(source: Source) -> "Catalog":
-        """Reads and checks every document."""
+        """Read and check every document of a source, and return its catalog."""
         parts, names = [], []
         for batch in progress.counted(checked_batches(source), "Checking"):
             tokens = batch.without_padding()
@@ -42,26 +45,26 @@ class Catalog:
 
     @cached_property
     def precedence(self) -> np.ndarray:
-        """The documents' numbers, in the order in which they win ties.
+        """The documents' indices, in the order in which they win ties.
 
-        Their vectors decide, since ids may be mere positions. Of copies, the one whose name is
-        last as text wins, as in trec_eval.
+        Their vectors decide, since ids may be mere positions. Among copies, the one whose name
+        sorts last as text wins, as in trec_eval.
         """
-        keys = [-_places(key) for key in (self.ids, self.names) if key is not None]
+        keys = [-_text_ranks(key) for key in (self.ids, self.names) if key is not None]
         return np.lexsort([*keys, self.digests])
 
     @cached_property
     def groups(self) -> np.ndarray | None:
-        """If passages share names: for each, a number that stands for its name."""
-        groups = None if self.names is None else _places(self.names)
+        """An integer for each passage's name, or None if no two passages share a name."""
+        groups = None if self.names is None else _text_ranks(self.names)
         return None if groups is None or groups.max() + 1 == len(groups) else groups
 
 
-def _places(ids: np.ndarray) -> np.ndarray:
-    """For each id, its place among the different ones in the order of text."""
+def _text_ranks(ids: np.ndarray) -> np.ndarray:
+    """Return each id's rank among the distinct ids, sorted as text."""
     return np.unique(as_text(ids), return_inverse=True)[1]
 
 
 def are_numbers(ids: np.ndarray, first: int = 0) -> bool:
-    """Whether the ids count on from `first`, in whatever order they are stored."""
+    """Return whether the ids are consecutive integers from `first`, in any order."""
     return ids.dtype.kind in "iu" and np.array_equal(np.sort(ids), first + np.arange(len(ids)))

@@ -36,15 +36,28 @@ def evaluate(
     threads: int | None = None,
     device: str = "cpu",
 ) -> Evaluation:
-    """Compare MaxSim search on two versions of the same documents.
+    """Search a full and a shrunk collection by exact MaxSim, and measure what was lost.
 
-    :param queries: vectors, in any form that documents may take; or texts: a file, a BEIR folder,
-        a list or a dict by id.
-    :param model: encodes texts. The default is the one that `full` records.
-    :param ids: what `qrels` calls each document of `full`, in order: a list or a file.
+    :param full: the documents before shrinking, as anything that `read` takes.
+    :param small: the same documents after shrinking.
+    :param queries: vectors, given in any way that documents may be. Or texts, given as a file, a
+        BEIR folder, a list or a dict by id.
+    :param qrels: relevance labels, as a TREC or BEIR file, a {query: {document: grade}} dict or
+        (query, document, grade) rows. Without them, only top-10 overlap is measured.
+    :param model: the model that encodes text queries. The default is the one that `full` records.
+    :param ids: what `qrels` calls each document of `full`, in order, as a list or a file.
     :param min_grade: the least grade that MRR and recall count as relevant.
-    :param exhaustive: changes nothing, since both versions are always searched whole.
-    :param device: `cpu` or `cuda`, for the scoring.
+    :param threads: the number of worker threads. The default is one for each core.
+    :param device: where to score, which is `cpu` or `cuda`.
+    :param exhaustive: has no effect, since both versions are always searched whole.
+
+    >>> import voroprune
+    >>> from voroprune.demo import load_sample
+    >>> docs, queries, qrels = load_sample()
+    >>> small = voroprune.shrink(docs, keep=0.5)
+    >>> result = voroprune.evaluate(docs, small, queries, qrels)
+    >>> result.measures["nDCG@10"].retained.value > 0.9
+    True
     """
     require_whole("min_grade", min_grade, 1)
     if qrels is None and min_grade != 1:
@@ -59,13 +72,13 @@ def evaluate(
     ):
         models = recorded_model(full_source), recorded_model(small_source)
         require_same_model(*models, small_source.name, "this version")
-        # What the full version does not record of its model, the small one may.
-        knowing = small_source if models[1] and not models[0] else full_source
-        query_set = QuerySet.read(queries, qrels, knowing, model, ids)
+        # If the full version does not record its model, the small one may.
+        model_source = small_source if models[1] and not models[0] else full_source
+        query_set = QuerySet.read(queries, qrels, model_source, model, ids)
         for source in (full_source, small_source):
             require_width(source.name, next(source.batches()), query_set.queries)
         catalogs = Catalog.of(full_source), Catalog.of(small_source)
-        catalog, indices = _aligned(*catalogs, small_source.name, are_plain)
+        catalog, indices = _match_documents(*catalogs, small_source.name, are_plain)
         baseline = Baseline(query_set, full_source, pool, device, catalog)
         after, notes = baseline.searched(small_source, indices), baseline.notes
         notes += mixture_notes(full_source, full) + mixture_notes(small_source, small)
@@ -74,10 +87,10 @@ def evaluate(
     return replace(baseline.evaluation(after, min_grade), notes=tuple(notes))
 
 
-def _aligned(
+def _match_documents(
     before: Catalog, after: Catalog, name: str, are_plain: list[bool]
 ) -> tuple[Catalog, np.ndarray]:
-    """`before` with the ids that labels use, and its number for each document of `after`."""
+    """Return `before` with the ids that labels use, and its index for each `after` document."""
     if len(before.ids) != len(after.ids):
         raise InputError(
             f"{name}: it has {len(after.ids):,} documents and the full collection "

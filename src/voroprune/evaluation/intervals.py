@@ -9,6 +9,8 @@ _FEWEST = 20
 
 
 class Estimate(NamedTuple):
+    """A value with the two ends of its interval."""
+
     value: float
     low: float
     high: float
@@ -21,7 +23,7 @@ class Estimate(NamedTuple):
 
 
 class Unknown(Estimate):
-    """A guess that is too unsure to go by. Only its range is shown."""
+    """An estimate that is too unsure to go by, so only its range is shown."""
 
     __slots__ = ()
 
@@ -34,7 +36,7 @@ def can_tell(estimate: Estimate | None) -> bool:
 
 
 def resampled_means(values: np.ndarray) -> np.ndarray:
-    """For (queries,) values: the mean, then its value on each resample of the queries.
+    """Return the mean of per-query values, followed by the mean of each bootstrap resample.
 
     The resamples depend only on the number of queries, so results of two calls are paired.
     """
@@ -51,13 +53,14 @@ def estimate(means: np.ndarray) -> Estimate:
 
 
 def lower_bound(small: np.ndarray, full: np.ndarray, surprise: float) -> float:
-    """A bound on sum(small) / sum(full) that as many new queries will meet 19 times in 20.
+    """Return a bound on sum(small) / sum(full) that as many new queries will meet 19 times in 20.
 
-    :param surprise: the share that one more query might lose. Rare large losses are easily absent
-        from a few queries, which would then seem to agree better than they do.
+    :param surprise: the share that one more query might lose. A few queries can easily miss the
+        rare large losses, and would then seem to agree better than they do.
     """
-    is_telling = (full > 0) | (small > 0)  # a query that finds nothing relevant cannot lose it
-    small, full = small[is_telling], full[is_telling]
+    # A query that finds nothing relevant has nothing to lose.
+    is_informative = (full > 0) | (small > 0)
+    small, full = small[is_informative], full[is_informative]
     if not full.any():
         return 0.0
     ratio = small.sum() / full.sum()
@@ -66,12 +69,12 @@ def lower_bound(small: np.ndarray, full: np.ndarray, surprise: float) -> float:
 
 
 def queries_needed(target: float, surprise: float) -> int:
-    """With fewer, `lower_bound` gives away over half of the allowed loss before any is seen."""
+    """Return how many queries keep the margin of `lower_bound` within half the allowed loss."""
     return max(_FEWEST, int(np.ceil(2 * _standard_errors(100) * surprise / (1 - target))))
 
 
 def _standard_errors(count: int) -> float:
-    """Student's quantile for 99.5%. The new queries' own luck takes that down to about 96%."""
+    """Return Student's 99.5% quantile. The new queries' own noise lowers that to about 96%."""
     from scipy.special import stdtrit
 
     return float(stdtrit(max(1, count - 1), 0.995))

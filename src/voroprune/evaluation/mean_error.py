@@ -11,7 +11,8 @@ from voroprune.kernels.cpu.maxsim import Scorer
 
 _PRODUCTS = 1 << 25
 _CAP_PROBES, _CAP_STANDARD_ERRORS = 4096, 4
-_FRESH, _CAP = 1, 2  # set these probes apart from each other, and from a method's of the same seed
+# These join the seed, so that the probes differ from each other and from a method's.
+_FRESH, _CAP = 1, 2
 
 
 class MeanError(NamedTuple):
@@ -25,11 +26,11 @@ class Tail(NamedTuple):
 
 
 class Errors(NamedTuple):
-    """Mean Error and its tail.
+    """Mean Error, with the 99th percentile and the maximum of the errors behind it.
 
-    :param by_document: of each document's mean over the probes.
-    :param by_probe: of the error of one probe on one document.
-    :param means: that mean, for each document.
+    :param by_document: the tail of the documents' own means over the probes.
+    :param by_probe: the tail of the errors of single probes on single documents.
+    :param means: each document's mean over the probes.
     """
 
     mean: MeanError
@@ -39,6 +40,8 @@ class Errors(NamedTuple):
 
 
 class _Probes:
+    """Score documents against random unit probes of the same width as `like`."""
+
     def __init__(self, count: int, like: np.ndarray, seed: list[int], relu: bool) -> None:
         probes = np.random.default_rng(seed).normal(size=(count, like.shape[1]))
         probes /= np.linalg.norm(probes, axis=1, keepdims=True)
@@ -51,7 +54,7 @@ class _Probes:
 
 
 class ErrorEstimator:
-    """Measures Mean Error on a sample of documents, with probes that no method has seen.
+    """Measure Mean Error on a sample of documents, with probes that no method has seen.
 
     :param population: how many documents the sample stands for.
     """
@@ -66,7 +69,7 @@ class ErrorEstimator:
 
     def __call__(self, shrunk: Ragged, pool: Workers) -> Errors:
         errors = np.abs(self._before - self._scores(shrunk, pool))  # (documents, probes)
-        unit = float(errors.max()) or 1.0  # squares of large errors would overflow
+        unit = float(errors.max()) or 1.0  # The squares of large errors would overflow.
         by_document, by_probe = (np.mean(errors / unit, axis, np.float64) for axis in (1, 0))
         variance = self._unsampled * by_document.var() / errors.shape[0]
         variance += by_probe.var() / errors.shape[1]
@@ -81,21 +84,21 @@ class ErrorEstimator:
 
 
 class ErrorCap:
-    """A bound on each document's own Mean Error, with room for the luck of the probes."""
+    """A bound on each document's own Mean Error, with a margin for the probes' sampling noise."""
 
     def __init__(self, bound: float, like: np.ndarray, seed: int, relu: bool) -> None:
         self.bound = bound
         self._probes = _Probes(_CAP_PROBES, like, [seed, _CAP], relu)
 
     def judge(self, documents: Ragged) -> Callable[[Ragged], np.ndarray]:
-        """A function that tells which of these documents, once shrunk, are beyond the bound."""
+        """Return a function that tells which of these documents, once shrunk, exceed the bound."""
         before = self._probes(documents)
 
         def exceeds(shrunk: Ragged) -> np.ndarray:
             errors = np.abs(before - self._probes(shrunk), dtype=np.float64)
             with np.errstate(over="ignore"):
-                luck = _CAP_STANDARD_ERRORS * errors.std(1) / np.sqrt(_CAP_PROBES)
-            return errors.mean(1) + luck > self.bound
+                margin = _CAP_STANDARD_ERRORS * errors.std(1) / np.sqrt(_CAP_PROBES)
+            return errors.mean(1) + margin > self.bound
 
         return exceeds
 

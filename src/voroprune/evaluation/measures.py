@@ -13,15 +13,15 @@ from voroprune.io.qrels import Labels
 
 NDCG = "nDCG@10"
 FEWEST_DOCUMENTS = 12
-"""With fewer, top-10 overlap says nothing."""
+"""With fewer documents than this, top-10 overlap says nothing."""
 
 
 @dataclass(frozen=True)
 class Measure:
-    """One measure on both collections.
+    """One measure of relevance, such as nDCG@10, on the full and on the small collection.
 
-    :param change: small minus full.
-    :param retained: small as a share of full; None if full is 0.
+    :param change: the small collection's value minus the full one's.
+    :param retained: the small one's value as a share of the full one's, or None if that is 0.
     """
 
     full: float
@@ -32,10 +32,28 @@ class Measure:
 
 @dataclass(frozen=True, repr=False)
 class Evaluation(Shown):
-    """What a shrunk collection costs. Intervals are 95%, from a paired bootstrap over queries.
+    """What shrinking cost in search quality, as `evaluate` returns it. Print it for a summary.
 
-    :param overlap: the share of each query's top ten that is still in its top ten.
-    :param measures: `nDCG@10`, `MRR@10` and `Recall@100`, over the judged queries.
+    Each estimate has a `value`, and the `low` and `high` ends of a 95% interval from a paired
+    bootstrap over the queries.
+
+    :param overlap: the mean share of a query's top ten that is still in its top ten.
+    :param measures: `nDCG@10`, `MRR@10` and `Recall@100` over the judged queries, by name. It is
+        empty without relevance labels.
+    :param queries: the number of queries that were searched.
+    :param judged_queries: how many of them have relevance labels.
+    :param vectors_full: the number of vectors in the full collection.
+    :param vectors_small: the number of vectors in the shrunk collection.
+    :param notes: warnings and remarks about the inputs.
+
+    >>> import voroprune
+    >>> from voroprune.demo import load_sample
+    >>> docs, queries, qrels = load_sample()
+    >>> result = voroprune.evaluate(docs, docs, queries, qrels)
+    >>> result.overlap
+    Estimate(value=1.0, low=1.0, high=1.0)
+    >>> list(result.measures)
+    ['nDCG@10', 'MRR@10', 'Recall@100']
     """
 
     queries: int
@@ -47,6 +65,8 @@ class Evaluation(Shown):
     notes: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the figures as plain values that JSON can hold."""
+
         def plain(record: Any) -> dict[str, Any]:
             fields = vars(record).items()
             return {k: v._asdict() if isinstance(v, Estimate) else v for k, v in fields}
@@ -68,20 +88,20 @@ class Evaluation(Shown):
 def compare_hits(
     full: Hits, small: Hits, queries: Collection, labels: Labels, min_grade: int = 1
 ) -> Evaluation:
-    """The figures of two searches that number their documents alike."""
+    """Compare two searches whose indices refer to the same documents."""
     measures = {}
     if labels:
         on_full, on_small = (
             per_query(full._replace(top=hits.top, grouped=hits.grouped), queries, labels, min_grade)
             for hits in (full, small)
         )
-        measures = {name: _compared(on_full[name], on_small[name]) for name in on_full}
+        measures = {name: _compare_measure(on_full[name], on_small[name]) for name in on_full}
     overlap = estimate(resampled_means(top_overlap(full.top[:, :10], small.top[:, :10])))
     return Evaluation(len(queries), len(labels), full.vectors, small.vectors, overlap, measures)
 
 
 def top_overlap(full: np.ndarray, small: np.ndarray) -> np.ndarray:
-    """For each query, the share of its hits in `full` that `small` has too."""
+    """Return, for each query, the share of its hits in `full` that `small` has too."""
     is_hit = full >= 0
     is_kept = (full[:, :, None] == small[:, None, :]).any(axis=2)
     return (is_kept & is_hit).sum(axis=1) / is_hit.sum(axis=1)
@@ -90,14 +110,14 @@ def top_overlap(full: np.ndarray, small: np.ndarray) -> np.ndarray:
 def per_query(
     hits: Hits, queries: Collection, labels: Labels, min_grade: int | None = None
 ) -> dict[str, np.ndarray]:
-    """Each measure for each judged query; with no `min_grade`, nDCG@10 alone."""
+    """Return each measure's value for each judged query, or without `min_grade` only nDCG@10's."""
     import ir_measures
 
     depth, run = 10 if min_grade is None else RECALL_DEPTH, {}
-    for number, query in enumerate(map(str, queries.ids.tolist())):
+    for index, query in enumerate(map(str, queries.ids.tolist())):
         if query in labels:
             own = query if query in hits.selves else None
-            found = [name for name in hits.named(number, depth + 1) if name != own][:depth]
+            found = [name for name in hits.named(index, depth + 1) if name != own][:depth]
             # Ranks stand in for scores, so that every measure sees ties in the same order.
             run[query] = {name: float(depth - rank) for rank, name in enumerate(found)}
     names = {ir_measures.nDCG @ 10: NDCG}
@@ -110,7 +130,7 @@ def per_query(
     return {name: np.array(list(by_query.values())) for name, by_query in values.items()}
 
 
-def _compared(on_full: np.ndarray, on_small: np.ndarray) -> Measure:
+def _compare_measure(on_full: np.ndarray, on_small: np.ndarray) -> Measure:
     full, small = resampled_means(on_full), resampled_means(on_small)
     retained = estimate(small / np.where(full > 0, full, np.nan)) if full[0] else None
     return Measure(float(full[0]), float(small[0]), estimate(small - full), retained)

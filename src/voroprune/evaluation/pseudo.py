@@ -1,8 +1,8 @@
-"""Top-10 overlap without queries, from pseudo-queries that are made of a sample's own tokens.
+"""Estimates top-10 overlap without queries, from pseudo-queries made of a sample's own tokens.
 
-Each is a few tokens of one document, just as they are, and that document is held out of the query's
-ranking. Real queries differ in style, and the more is lost the more that matters. So the answer
-comes with a range, and past a point it is that range alone.
+Each is a few unchanged tokens of one document, and that document is left out of its ranking. Real
+queries differ in style, which matters more as more is lost. So the answer comes with a range, and
+past a point only the range is given.
 """
 
 import numpy as np
@@ -15,18 +15,19 @@ from voroprune.evaluation.measures import FEWEST_DOCUMENTS, top_overlap
 from voroprune.kernels.cpu.maxsim import Scorer
 from voroprune.kernels.cpu.rows import directions, widened
 
-_KEYWORDS, _TITLES = 128, 64  # queries of each style
+_KEYWORDS, _TITLES = 128, 64  # There are this many pseudo-queries of each style.
 _TOKENS = 16
 _TITLE_TOKENS = 24
 
-# How far the truth may lie from the guess, as a share of the loss, and the least overlap that is
-# told. In a narrow cone, a query's padding can decide its ranking, and documents do not show that.
-# A small part of a corpus lacks the closest competitors, and so looks better than the whole.
+# Each pair holds how far the truth may lie from the estimate, as a share of the loss, and the least
+# overlap that is still reported as a value. A small part of a corpus lacks the closest competitors,
+# and so looks better than the whole. Where vectors lie in a narrow cone, a query's padding can
+# decide its ranking, and documents do not show that.
 _DOUBT, _DOUBT_IN_PART, _DOUBT_IN_CONE = (0.3, 0.6), (0.3, 0.7), (1.5, 0.92)
 
 
 class OverlapEstimator:
-    """:param population: how many documents the sample stands for."""
+    """Estimate top-10 overlap on a sample that stands for `population` documents."""
 
     def __init__(self, sample: Ragged, population: int, pool: Workers) -> None:
         self._is_possible = len(sample) >= FEWEST_DOCUMENTS
@@ -45,14 +46,14 @@ class OverlapEstimator:
         self._full = self._top(sample, pool)
 
     def __call__(self, shrunk: Ragged, pool: Workers) -> Estimate | None:
-        """None if there are too few documents for a top ten to change."""
+        """Return the estimate, or None if there are too few documents for a top ten to change."""
         if not self._is_possible:
             return None
         overlaps = top_overlap(self._full, self._top(Ragged(shrunk.values, shrunk.lengths), pool))
         styles = float(overlaps[:_KEYWORDS].mean()), float(overlaps[_KEYWORDS:].mean())
-        (share, least_told), value = self._doubt, float(overlaps.mean())
+        (share, least_reported), value = self._doubt, float(overlaps.mean())
         margin = 0.02 * (value < 1) + share * (1 - min(styles))
-        kind = Estimate if value >= least_told else Unknown
+        kind = Estimate if value >= least_reported else Unknown
         return kind(value, max(0, min(styles) - margin), min(1, max(styles) + margin))
 
     def _top(self, docs: Ragged, pool: Workers) -> np.ndarray:
@@ -64,11 +65,11 @@ class OverlapEstimator:
 
 
 def _pseudo_queries(sample: Ragged, sources: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """Keywords are the tokens least like the corpus mean, and a title is the first ones."""
+    """Draw queries from a document's keywords (least like the mean) or its title (first tokens)."""
     rng, queries = np.random.default_rng(0), []
-    for number, source in enumerate(sources.tolist()):
+    for index, source in enumerate(sources.tolist()):
         tokens = directions(widened(sample[source]))
         keywords = np.argsort(tokens @ mean)[: max(_TOKENS // 2, len(tokens) // 4)]
-        choices = keywords if number < _KEYWORDS else np.arange(min(len(tokens), _TITLE_TOKENS))
+        choices = keywords if index < _KEYWORDS else np.arange(min(len(tokens), _TITLE_TOKENS))
         queries.append(tokens[rng.choice(choices, _TOKENS)])
     return np.concatenate(queries)

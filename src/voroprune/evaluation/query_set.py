@@ -30,9 +30,11 @@ _SELF_DEPTH, _SELF_CHANCE = 3, 0.001
 
 @dataclass(frozen=True)
 class QuerySet:
-    """:param labels: those of the queries that have any.
+    """Queries as vectors, with their relevance labels.
+
+    :param labels: the labels of those queries that have any.
     :param names: what the labels call each document, if not by its id.
-    :param places: what messages call the labels and the names.
+    :param places: what error messages call the labels and the names.
     :param has_ids: false if the queries are only numbered in order.
     """
 
@@ -50,7 +52,7 @@ class QuerySet:
         model: str | None = None,
         ids: PathLike | Sequence[Any] | None = None,
     ) -> "QuerySet":
-        """:param source: the documents, which may know the model that encodes text."""
+        """Read queries and labels. Texts are encoded, by default with `source`'s model."""
         place = place_of(queries, "queries")
         if ids is not None and qrels is None:
             raise InputError("ids names documents for relevance labels; give qrels, or drop it")
@@ -60,37 +62,38 @@ class QuerySet:
         labels = {} if qrels is None else read_qrels(qrels)
         if (texts := query_texts(queries)) is not None:
             judged = labels_of(list(texts), labels, place_of(qrels, "qrels")) if labels else texts
-            asked = encoded({id_: texts[id_] for id_ in judged}, source, model)
+            vectors = encoded({id_: texts[id_] for id_ in judged}, source, model)
         elif model is not None:
             raise InputError("model encodes text queries, and these are vectors; drop it")
         else:
-            asked = read_queries(queries, source)
-        if not len(asked):
+            vectors = read_queries(queries, source)
+        if not len(vectors):
             raise InputError(f"{place}: there are no queries; give at least one")
-        if not asked.lengths.all():
-            empty = asked.ids.item(np.argmin(asked.lengths))
+        if not vectors.lengths.all():
+            empty = vectors.ids.item(np.argmin(vectors.lengths))
             raise InputError(f"{place}: query {empty!r} is empty; leave it out")
         if qrels is not None:
-            labels = labels_of(as_text(asked.ids).tolist(), labels, place_of(qrels, "qrels"))
-            _require_ids(place, asked.ids, asked.columns)
+            labels = labels_of(as_text(vectors.ids).tolist(), labels, place_of(qrels, "qrels"))
+            _require_ids(place, vectors.ids, vectors.columns)
         places = place_of(qrels, "qrels"), place_of(ids, "ids")
-        has_ids = not (isinstance(queries, list | tuple) or are_numbers(asked.ids))
-        return QuerySet(asked, labels, names, places, has_ids)
+        has_ids = not (isinstance(queries, list | tuple) or are_numbers(vectors.ids))
+        return QuerySet(vectors, labels, names, places, has_ids)
 
     def fewer(self, most: int) -> "QuerySet":
-        """A fixed random choice of the queries, the judged ones first."""
+        """Keep a fixed random choice of at most `most` queries, preferring the judged ones."""
         ids = as_text(self.queries.ids)
         shuffled = np.random.default_rng(0).permutation(len(ids))
         is_unjudged = [id_ not in self.labels for id_ in ids[shuffled].tolist()]
         return self.only(np.sort(shuffled[np.argsort(is_unjudged, kind="stable")][:most]))
 
     def only(self, chosen: np.ndarray) -> "QuerySet":
+        """Keep the queries at these indices, with their labels."""
         ids = as_text(self.queries.ids[chosen]).tolist()
         labels = {id_: self.labels[id_] for id_ in ids if id_ in self.labels}
         return replace(self, queries=self.queries.take(chosen), labels=labels)
 
     def naming(self, catalog: Catalog, name: str) -> Catalog:
-        """The catalog of the collection `name`, with what the labels call its documents."""
+        """Return the catalog of the collection `name`, with what the labels call its documents."""
         if not catalog.lengths.any():
             raise InputError(f"{name}: there are no vectors to search")
         if self.names is None:
@@ -109,7 +112,7 @@ class QuerySet:
         return replace(catalog, names=names)
 
     def unmatched(self, catalog: Catalog, source: Source) -> list[str]:
-        """A note on judged documents that are not there, or an error if the ids do not match."""
+        """Return a note on judged documents that are missing, or raise if the ids do not match."""
         ids = as_text(catalog.ids) if catalog.names is None else catalog.names
         judged = {document for grades in self.labels.values() for document in grades}
         missing = sorted(judged.difference(ids)) if judged else []
@@ -126,10 +129,11 @@ class QuerySet:
         return [f"{note}, such as {missing[0]!r}."] if missing else []
 
     def selves(self, full: Hits) -> frozenset[str]:
-        """The judged queries that are also documents, which their labels do not call relevant.
+        """Return the judged queries that are also documents, but not their own answers.
 
-        Queries and documents are often numbered apart. So a shared number counts only if most
-        such queries find that document at once, and more of them than chance would explain.
+        Queries and documents are often numbered separately. So a shared numeric id counts only if
+        most such queries rank that document near the top, and more of them than chance would
+        explain.
         """
         suspects = {query for query, grades in self.labels.items() if grades.get(query, 0) <= 0}
         if not suspects or not self.has_ids:
@@ -138,19 +142,20 @@ class QuerySet:
 
         names = as_text(full.ids) if full.names is None else full.names
         shared = suspects.intersection(names)
-        indices = set(filter(str.isdecimal, shared))
+        numeric_ids = set(filter(str.isdecimal, shared))
         found = sum(
-            query in indices and query in full.named(row, _SELF_DEPTH)
+            query in numeric_ids and query in full.named(row, _SELF_DEPTH)
             for row, query in enumerate(map(str, self.queries.ids.tolist()))
         )
-        if 2 * found > len(indices):
-            luck = min(1, _SELF_DEPTH / len(np.unique(names)))
-            if bdtrc(found - 1, len(indices), luck) < _SELF_CHANCE:
+        if 2 * found > len(numeric_ids):
+            chance = min(1, _SELF_DEPTH / len(np.unique(names)))
+            if bdtrc(found - 1, len(numeric_ids), chance) < _SELF_CHANCE:
                 return frozenset(shared)
-        return frozenset(shared - indices)
+        return frozenset(shared - numeric_ids)
 
 
 def labels_of(query_ids: list[str], labels: Labels, place: str = "qrels") -> Labels:
+    """Return the labels of these queries, and raise if none of them has any."""
     judged = {query: labels[query] for query in query_ids if query in labels}
     if not judged:
         raise InputError(
@@ -161,7 +166,7 @@ def labels_of(query_ids: list[str], labels: Labels, place: str = "qrels") -> Lab
 
 
 def query_texts(queries: Documents) -> dict[str, str] | None:
-    """Each id's text, if the queries are texts and not vectors."""
+    """Return each query's text by id, or None if the queries are vectors."""
     if isinstance(queries, str | os.PathLike):
         if is_url(queries) or not _holds_texts(path := as_path(queries)):
             return None
@@ -178,6 +183,7 @@ def query_texts(queries: Documents) -> dict[str, str] | None:
 
 
 def encoded(texts: dict[str, str], source: Source, model: str | None) -> Collection:
+    """Encode text queries with `model`, or else with the model that `source` records."""
     from voroprune.encoding.encoder import Encoder
 
     if not texts:
@@ -194,9 +200,9 @@ def encoded(texts: dict[str, str], source: Source, model: str | None) -> Collect
     head = next(source.batches())
     settings: Any = getattr(source, "model", None) or head.metadata
     encoder = Encoder(str(name), query_length=settings.get("query_length"))
-    asked = encoder(list(texts), list(texts.values()), as_queries=True)
-    require_width(source.name, head, asked)
-    return asked
+    vectors = encoder(list(texts), list(texts.values()), as_queries=True)
+    require_width(source.name, head, vectors)
+    return vectors
 
 
 def _holds_texts(path: Path) -> bool:
@@ -206,7 +212,7 @@ def _holds_texts(path: Path) -> bool:
 
 
 def _require_ids(name: str, ids: np.ndarray, columns: Iterable[str]) -> None:
-    """Default ids are numbers, which numeric labels would match without meaning them."""
+    """Refuse default ids beside a column that looks like ids, as labels could match by accident."""
     unused = [column for column in columns if _ID_NAME.fullmatch(column)]
     if unused and np.array_equal(ids, np.arange(len(ids))):
         raise InputError(

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, overload
 
 import numpy as np
 
@@ -19,18 +19,22 @@ from voroprune.kernels.cpu import inlined, kernel
 from voroprune.kernels.cpu.maxsim import Scorer
 from voroprune.kernels.gpu import is_gpu
 
+if TYPE_CHECKING:
+    import torch
+
 RECALL_DEPTH = 100
-_CACHED_VALUES = 1 << 16  # of documents, so that they stay in cache while all queries pass
+# This many document values stay in the CPU's cache while all queries pass over them.
+_CACHED_VALUES = 1 << 16
 _SCORES_AT_ONCE = 1 << 21
 
 
 class Hits(NamedTuple):
     """The result of searching a collection.
 
-    :param top: (queries, depth) document numbers, best first; -1 where there are too few.
+    :param top: (queries, depth) document indices, best first, padded with -1 if there are too few.
     :param names: what relevance labels call each document, if not by its id.
-    :param grouped: where passages share a name, `top` with only the best passage of each.
-    :param selves: the ids of the queries that are also documents, which they must not find.
+    :param grouped: where passages share a name, `top` with only the best passage of each name.
+    :param selves: the ids of the queries that are also documents, and must not find themselves.
     """
 
     top: np.ndarray
@@ -45,18 +49,38 @@ class Hits(NamedTuple):
         return int(self.lengths.sum())
 
     def named(self, query: int, depth: int) -> list[str]:
-        """What relevance labels call that query's best documents."""
+        """Return what relevance labels call the best documents of the query at this index."""
         row = (self.top if self.grouped is None else self.grouped)[query, :depth]
         names = self.ids if self.names is None else self.names
         return [str(name) for name in names[row[row >= 0]].tolist()]
 
 
+@overload
+def maxsim(
+    queries: Documents, docs: Documents, *, threads: int | None = ..., device: Literal["cpu"] = ...
+) -> np.ndarray: ...
+@overload
+def maxsim(
+    queries: Documents, docs: Documents, *, threads: int | None = ..., device: str
+) -> "np.ndarray | torch.Tensor": ...
 def maxsim(
     queries: Documents, docs: Documents, *, threads: int | None = None, device: str = "cpu"
-) -> Any:
-    """Exact (queries, documents) scores. Padding is ignored, and an empty document scores 0.
+) -> "np.ndarray | torch.Tensor":
+    """Return the exact MaxSim score of every query with every document, as (queries, documents).
 
-    They are an array; or for tensors and the device `cuda`, a tensor where the documents are.
+    Padding is ignored, and an empty document scores 0.
+
+    :param queries: the queries' vectors, as anything that `read` takes.
+    :param docs: the documents, likewise.
+    :param threads: the number of worker threads. The default is one for each core.
+    :param device: where to score, which is `cpu` or `cuda`. With `cuda`, documents that are
+        tensors give a tensor on their own device. In every other case the result is an array.
+
+    >>> import voroprune
+    >>> from voroprune.demo import load_sample
+    >>> docs, queries, _ = load_sample()
+    >>> voroprune.maxsim(queries[:2], docs[:5]).shape
+    (2, 5)
     """
     if is_gpu(device):
         from voroprune.kernels.gpu.maxsim import tensor_maxsim
@@ -71,18 +95,18 @@ def maxsim(
 
 
 def read_queries(queries: Documents, source: Source | None = None) -> Collection:
-    """:param source: the documents, which must be of the same model."""
+    """Load query vectors without padding, and check that they fit the documents of `source`."""
     place = place_of(queries, "queries")
     with speaking_of_queries(place):
-        asked = gathered(queries, "queries").without_padding()
+        vectors = gathered(queries, "queries").without_padding()
     if source is not None:
-        require_width(source.name, next(source.batches()), asked)
-        require_same_model(recorded_model(source), recorded_model(asked), place, "the queries")
-    return asked
+        require_width(source.name, next(source.batches()), vectors)
+        require_same_model(recorded_model(source), recorded_model(vectors), place, "the queries")
+    return vectors
 
 
 def place_of(given: object, otherwise: str) -> str:
-    """What a message calls an input."""
+    """Return what a message calls an input, which is its path if it has one."""
     return str(given) if isinstance(given, str | os.PathLike) else otherwise
 
 
@@ -95,12 +119,12 @@ def require_width(name: str, docs: Collection, queries: Collection) -> None:
 
 
 class Search:
-    """Each query's best documents in one version of a collection. Empty ones are never found.
+    """Collect each query's best documents in one version of a collection, skipping empty ones.
 
-    :param catalog: of the full version, so that every version settles ties alike.
-    :param is_judged: go as deep as the measures of relevance do, and not just to ten.
-    :param indices: the catalog's number for each document that will come, if the order differs.
-    :param depth: go at least this deep.
+    :param catalog: the full version's catalog, so that every version settles ties alike.
+    :param is_judged: rank as deep as the measures of relevance need, and not just to ten.
+    :param indices: the catalog's index for each document that will come, if the order differs.
+    :param depth: rank at least this deep.
     """
 
     def __init__(
@@ -118,7 +142,7 @@ class Search:
         ranks = np.argsort(self._order)
         self._ranks = ranks if indices is None else ranks[indices]
         self._lengths, self._done = np.zeros_like(catalog.lengths), 0
-        # One place more is for the query itself, where that is also a document.
+        # One extra place allows for the query itself, where that is also a document.
         shape = len(queries), max(depth, RECALL_DEPTH + 1 if is_judged else 10)
         groups = [np.arange(len(ranks))]
         if is_judged and catalog.groups is not None:
@@ -138,6 +162,7 @@ class Search:
         return self
 
     def hits(self, name: str) -> Hits:
+        """Return the results, once all documents of the collection `name` have been added."""
         if self._done != len(self._ranks):
             raise InputError(f"{name}: it changed during the run; run again once it is at rest")
         top, *grouped = (np.append(self._order, -1)[ranks] for _, ranks, _ in self._lists)
@@ -145,10 +170,10 @@ class Search:
 
 
 class _Scoring:
-    """Queries that score batches. Yields the lengths and the scores of a few documents at once."""
+    """Score batches against queries, yielding the lengths and scores of a few documents at once."""
 
-    def __init__(self, queries: Collection, pool: Workers, device: str) -> None:
-        self._queries, self._pool, self._is_gpu = queries, pool, is_gpu(device)
+    def __init__(self, queries: Collection, workers: Workers, device: str) -> None:
+        self._queries, self._workers, self._is_gpu = queries, workers, is_gpu(device)
         self._scorer: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     def __call__(self, batches: Iterable[Collection]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -165,7 +190,7 @@ class _Scoring:
             return tokens.lengths, scorer(tokens.vectors, tokens.lengths)
 
         pieces = (piece for batch in chain([first], batches) for piece in batch.batches(rows))
-        return self._pool.map(score, pieces)
+        return self._workers.map(score, pieces)
 
     def _scorer_for(self, docs: Collection) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         vectors, lengths = self._queries.vectors, self._queries.lengths
@@ -181,7 +206,7 @@ class _Scoring:
 def _admit(
     scores: np.ndarray, ranks: np.ndarray, groups: np.ndarray, top: np.ndarray, best: np.ndarray
 ) -> None:
-    """Documents go by their rank in a tie, and `top` holds one at most of each group."""
+    """Insert documents into each query's top list, with ties by rank and one entry per group."""
     for query in range(len(top)):
         held, held_scores = top[query], best[query]
         for document, rank in enumerate(ranks):
