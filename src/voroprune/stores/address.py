@@ -11,8 +11,10 @@ _PLAID_SIGNS = ("centroids.pt", "doclens.0.json", "ivf.npy", "plan.json", "fast_
 
 
 class Address(NamedTuple):
-    """:param kind: `qdrant`, `lancedb`, `objects`, `plaid`, or `files` for all else.
-    :param field: what follows a `#` in a database's address: the name of its multivector.
+    """The kind of a store, and where it is.
+
+    :param kind: `qdrant`, `lancedb`, `objects`, `plaid`, or `files` for all else.
+    :param field: the name of a database's multivector, which follows a `#` in its address.
     """
 
     kind: str
@@ -21,6 +23,7 @@ class Address(NamedTuple):
 
 
 def address_of(given: PathLike, name: str = "a path") -> Address:
+    """Parse a user's path or URL, looking into a folder to tell what it holds."""
     if is_url(given) and str(given).startswith("file:"):
         from urllib.request import url2pathname
 
@@ -28,19 +31,19 @@ def address_of(given: PathLike, name: str = "a path") -> Address:
     text = str(given if is_url(given) else as_path(given, name))
     head, mark, field = text.rpartition("#")
     if mark and (is_url(text) or not Path(text).exists()):
-        address = _without_field(head)
+        address = _detect_kind(head)
         if address.kind in ("qdrant", "lancedb"):
             return address._replace(field=field)
-    return _without_field(text)
+    return _detect_kind(text)
 
 
 def local_path(given: object) -> object:
-    """The file or folder that an input's address names, or else the input itself."""
+    """Return the file or folder that an input's address names, or else the input itself."""
     if not isinstance(given, str | os.PathLike):
         return given
     address = address_of(given)
     if address.kind in ("qdrant", "lancedb") and not is_url(address.place):
-        # A database's folder may get a new collection beside the only one that it has.
+        # Name the only collection of a database's folder, so that a new one may go beside it.
         inner = [
             *Path(address.place).glob("*.lance"),
             *Path(address.place).glob("collection/[!.]*"),
@@ -50,11 +53,11 @@ def local_path(given: object) -> object:
 
 
 def qdrant_folder(path: Path) -> tuple[Path, str | None]:
-    """The storage folder, and the collection if the path goes on as collection/NAME."""
+    """Split a path into the storage folder and, if it ends in collection/NAME, that name."""
     return (path.parent.parent, path.name) if path.parent.name == "collection" else (path, None)
 
 
-def _without_field(text: str) -> Address:
+def _detect_kind(text: str) -> Address:
     if is_url(text):
         return Address("qdrant" if text.lower().startswith("http") else "objects", text)
     if text.startswith("qdrant:"):

@@ -1,4 +1,4 @@
-"""Batches as Arrow record batches, and back."""
+"""Converts collections to Arrow record batches, and back."""
 
 import json
 from collections.abc import Mapping
@@ -28,20 +28,20 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def without_record(schema: pa.Schema) -> pa.Schema:
-    """A record tells of one target alone, though copies of its table take it along."""
+    """Drop voroprune's record, which describes one target and must not pass to its copies."""
     kept = {key: value for key, value in (schema.metadata or {}).items() if key != RECORD_KEY}
     return schema.with_metadata(kept) if kept else schema.remove_metadata()
 
 
 def list_lengths(column: pa.Array) -> np.ndarray:
-    """The length of each list; a missing list is an empty one."""
+    """Return the length of each list. A missing list counts as empty."""
     import pyarrow.compute as pc
 
     return pc.list_value_length(column).fill_null(0).to_numpy().astype(np.int64)
 
 
 def to_numpy(column: pa.Array) -> np.ndarray | None:
-    """The same values in a plain array, if one can hold them."""
+    """Return the column as a plain array, or None if it has missing or ragged values."""
     if column.null_count:
         return None
     if pa.types.is_dictionary(column.type):
@@ -65,9 +65,10 @@ def from_record_batch(
     token_columns: Mapping[str, bool],
     vector_column: str = "vectors",
 ) -> Collection:
-    """Read the records of documents number `first` and on.
+    """Convert rows to a collection whose first document has the index `first`.
 
-    :param token_columns: for each, whether it holds numbers and none is missing in any batch.
+    :param token_columns: for each column of token data, whether it is numeric and has no missing
+        value in any batch.
     """
     columns = dict(zip(records.schema.names, records.columns, strict=True))
     ids: np.ndarray | None = np.arange(first, first + len(records))
@@ -87,11 +88,11 @@ def from_record_batch(
         )
     members = None
     if "members" in columns and columns["members"].type == pa.list_(pa.int16()):
-        column = _filled(columns.pop("members"), lengths, is_counted=True)
+        column = _fill_missing(columns.pop("members"), lengths, is_counted=True)
         members = Ragged(column.flatten().to_numpy(zero_copy_only=False), list_lengths(column))
     token_data = {}
     for name in [name for name in columns if name in token_columns]:
-        column = _filled(columns.pop(name), lengths, is_counted=name == POSITIONS)
+        column = _fill_missing(columns.pop(name), lengths, is_counted=name == POSITIONS)
         if (is_uneven := list_lengths(column) != lengths).any():
             document = ids.item(np.argmax(is_uneven))
             raise InputError(f"document {document!r} needs one of {name!r} for each vector")
@@ -109,11 +110,11 @@ def from_record_batch(
 def to_record_batch(batch: Collection, vector_column: str = "vectors") -> pa.RecordBatch:
     # Arrow cannot store lists of size 0, which a collection with no vectors at all would need.
     vectors = batch.vectors if batch.width else batch.vectors.reshape(0, 1)
-    columns = [("id", _to_arrow(batch.ids)), (vector_column, _lists(vectors, batch))]
-    columns += [(name, _lists(data, batch)) for name, data in batch.token_data.items()]
+    columns = [("id", _to_arrow(batch.ids)), (vector_column, _to_lists(vectors, batch))]
+    columns += [(name, _to_lists(data, batch)) for name, data in batch.token_data.items()]
     columns += [(name, _to_arrow(data)) for name, data in batch.columns.items()]
     if batch.members is not None:
-        columns.append(("members", _lists(batch.members.values, batch.members)))
+        columns.append(("members", _to_lists(batch.members.values, batch.members)))
     names = [name for name, _ in columns]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(
@@ -126,8 +127,8 @@ def to_record_batch(batch: Collection, vector_column: str = "vectors") -> pa.Rec
     return pa.RecordBatch.from_arrays([data for _, data in columns], names, metadata=metadata)
 
 
-def _filled(column: pa.Array, lengths: np.ndarray, is_counted: bool) -> pa.Array:
-    """Rows that were added later lack some lists. Each gets 0, 1, 2 and so on, or else nulls."""
+def _fill_missing(column: pa.Array, lengths: np.ndarray, is_counted: bool) -> pa.Array:
+    """Fill in the lists that later rows lack, with 0, 1, 2... if `is_counted`, or else nulls."""
     if not column.null_count:
         return column
     is_missing = column.is_null().to_numpy(zero_copy_only=False)
@@ -141,8 +142,8 @@ def _filled(column: pa.Array, lengths: np.ndarray, is_counted: bool) -> pa.Array
     return pa.LargeListArray.from_arrays(offsets, pa.concat_arrays([given, new]).take(order))
 
 
-def _lists(data: Any, rows: Ragged) -> pa.Array:
-    """A list for each document. One whose entries are all missing is itself missing."""
+def _to_lists(data: Any, rows: Ragged) -> pa.Array:
+    """Split per-token data into a list for each document. A list of only nulls becomes null."""
     values, offsets, mask = _to_arrow(data), rows.offsets, None
     if values.null_count:
         given = offsets_of(values.is_valid().to_numpy(zero_copy_only=False))[offsets]

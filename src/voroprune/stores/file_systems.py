@@ -1,4 +1,4 @@
-"""Local folders and object storage alike, through pyarrow's file systems."""
+"""Reaches local folders and object storage alike, through pyarrow's file systems."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from voroprune.io.paths import is_url, without_secrets
 
 
 def file_system(place: str) -> tuple[fs.FileSystem, str]:
-    """The file system of a path or a URL, and the path within it."""
+    """Return the file system of a path or a URL, and the path within it."""
     if not is_url(place):
         return fs.LocalFileSystem(), Path(place).absolute().as_posix()
     try:
@@ -25,6 +25,7 @@ def file_system(place: str) -> tuple[fs.FileSystem, str]:
 
 @contextmanager
 def reaching(name: str) -> Iterator[None]:
+    """Report an OS error in the block as a ConnectionError that names the store."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Plain files as a target: .npz, Parquet, or a folder of either kind."""
+"""Writes plain files: a .npz file, a Parquet file, or a folder of .npy or Parquet files."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,7 +17,7 @@ _OWN_ARRAYS = ("vectors", "lengths", "ids", "members", "member_lengths")
 
 class FileTarget(LocalTarget):
     takes_dtype = True
-    guards_full = False  # a folder of files is replaced like a single one
+    guards_full = False  # A folder of files is replaced as freely as a single file.
 
     def __init__(self, path: Path, folder_format: str = "npy") -> None:
         super().__init__(path)
@@ -26,7 +26,7 @@ class FileTarget(LocalTarget):
             raise InputError(f"{path}: one .npy file is not enough; name a folder or a .npz file")
         self.copies = 2 if self._suffix == ".npz" else 1
         if self._suffix == ".parquet":
-            # Every reader of the file loads its footer, where the record is base64.
+            # Every reader loads the file's footer, which holds the record as base64.
             self.most_marks, self.record_growth = 1 << 20, 4 / 3
         self._is_parquet = self._suffix == ".parquet" or (
             self._suffix != ".npz" and folder_format == "parquet"

@@ -1,4 +1,4 @@
-"""A .npz file, or a folder of the same arrays as .npy files."""
+"""Reads and writes a .npz file, or a folder of the same arrays as .npy files."""
 
 import shutil
 import zipfile
@@ -52,7 +52,7 @@ class NumpyStore(Store):
             if (ids := arrays.pop("ids", None)) and ids.shape != lengths.shape:
                 checked_ids(ids.whole(), len(lengths))
             members, member_lengths = _pop_members(arrays, len(lengths))
-            token_data, columns, metadata = _sorted_by_role(arrays, vectors.shape[0], len(lengths))
+            token_data, columns, metadata = _split_by_role(arrays, vectors.shape[0], len(lengths))
             offsets, member_offsets = offsets_of(lengths), offsets_of(member_lengths)
             # A table of where documents start would be wrong once they are shorter.
             metadata = {k: v for k, v in metadata.items() if not np.array_equal(v, offsets)}
@@ -94,10 +94,10 @@ def _pop_members(arrays: dict[str, ArrayReader], count: int) -> tuple[ArrayReade
     return members, lengths
 
 
-def _sorted_by_role(
+def _split_by_role(
     arrays: dict[str, ArrayReader], rows: int, documents: int
 ) -> tuple[dict[str, ArrayReader], dict[str, ArrayReader], dict[str, np.ndarray]]:
-    """Tell by their length which arrays describe tokens, documents or the whole."""
+    """Tell by their lengths which arrays are token data, which columns and which metadata."""
     token_data, columns, metadata = {}, {}, {}
     for name, array in arrays.items():
         length = array.shape[0] if array.shape else None
@@ -117,13 +117,14 @@ def _sorted_by_role(
 def write_folder(batches: Iterable[Collection], folder: Path) -> None:
     folder.mkdir()
     writers: dict[str, ArrayWriter] = {}
-    texts: dict[str, list[np.ndarray]] = {}  # their type depends on the longest, so they wait
+    # The type of a string array depends on its longest entry, so strings are written last.
+    texts: dict[str, list[np.ndarray]] = {}
     with ExitStack() as stack:
         for number, batch in enumerate(batches):
             if not number:
                 _save_all(folder, batch.metadata)
             for name, data in _named_arrays(batch).items():
-                if (array := _plain(name, data)).dtype.kind in "SUT":
+                if (array := _to_plain_array(name, data)).dtype.kind in "SUT":
                     texts.setdefault(name, []).append(compact(array))
                     continue
                 if name not in writers:
@@ -141,7 +142,7 @@ def _save_all(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
 
 
 def write_npz(batches: Iterable[Collection], path: Path, record: Callable[[], bytes]) -> None:
-    # A zip file takes one member at a time, and batches bring a piece of each.
+    # A zip file takes one member at a time, but each batch brings a piece of every member.
     folder = path.with_name("members")
     write_folder(batches, folder)
     if content := record():
@@ -166,13 +167,13 @@ def _named_arrays(batch: Collection) -> dict[str, Any]:
 
 def _create(folder: Path, name: str) -> Any:
     file = folder / f"{name}.npy"
-    if name.startswith(".") or any(mark in name for mark in "/\\\0") or file.exists():
+    if name.startswith(".") or any(char in name for char in "/\\\0") or file.exists():
         raise InputError(f"{name!r} cannot name an array file; rename it, or write Parquet")
     return file.open("xb")
 
 
-def _plain(name: str, data: Any) -> np.ndarray:
-    """A NumPy array that needs no pickle."""
+def _to_plain_array(name: str, data: Any) -> np.ndarray:
+    """Convert a column to a NumPy array that can be saved without a pickle."""
     if not isinstance(data, np.ndarray):
         from voroprune.stores.arrow import to_numpy
 

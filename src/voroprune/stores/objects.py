@@ -1,4 +1,4 @@
-"""Object storage as a target."""
+"""Writes to object storage, such as S3."""
 
 import ctypes
 import secrets
@@ -25,7 +25,7 @@ _CHUNK_BYTES = 64 << 20
 
 
 class ObjectTarget(Target):
-    """One Parquet file. It is built locally, and an object appears once its upload is complete."""
+    """One Parquet file, which is built locally and appears only once its upload is complete."""
 
     takes_dtype = True
     guards_full = False
@@ -58,7 +58,8 @@ class ObjectTarget(Target):
             raise InputError(f"{self.name}: it holds {others[0]}; choose another URL")
         if files and not overwrite:
             raise InputError(f"{self.name}: it exists; choose another URL, or pass --overwrite")
-        if files and self._object != self._root:  # a file that the user names is replaced as asked
+        # A file that the user names is replaced as asked, so only a folder is checked.
+        if files and self._object != self._root:
             self.require_replaceable()
 
     def write(self, batches: Iterable[Collection], overwrite: bool, most_bytes: float) -> None:
@@ -83,26 +84,26 @@ class ObjectTarget(Target):
 
 
 def _upload_in_place(file: BinaryIO, system: fs.FileSystem, path: str) -> None:
-    """S3 shows an upload once it is completed. It could not move an object of over 5 GB."""
+    """Upload straight to S3, which shows only complete objects and cannot move one over 5 GB."""
     sink = system.open_output_stream(path, compression=None)
     try:
         _copy(file, sink)
     except BaseException:
-        # pyarrow cannot abort an upload, and completes one when its stream is freed.
+        # Pyarrow cannot abort an upload, and completes it when the stream is freed, so leak it.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(sink))
         raise
     sink.close()
 
 
 def _upload_beside(file: BinaryIO, system: fs.FileSystem, path: str) -> None:
-    """Other systems may empty a file as soon as it is opened."""
+    """Upload under another name and then move, since opening a file may empty it at once."""
     partial = str(PurePosixPath(path).with_name(_PARTIAL + secrets.token_hex(8)))
     try:
         with system.open_output_stream(partial, compression=None) as sink:
             _copy(file, sink)
         try:
             system.move(partial, path)
-        except NotImplementedError:  # as on Azure, without a hierarchical namespace
+        except NotImplementedError:  # Azure cannot move without a hierarchical namespace.
             system.copy_file(partial, path)
     finally:
         with suppress(OSError):
@@ -112,4 +113,4 @@ def _upload_beside(file: BinaryIO, system: fs.FileSystem, path: str) -> None:
 def _copy(file: BinaryIO, sink: pa.NativeFile) -> None:
     while chunk := file.read(_CHUNK_BYTES):
         sink.write(chunk)
-        sink.flush()  # or all that the network has yet to take would wait in memory
+        sink.flush()  # Otherwise all that the network has yet to take would wait in memory.

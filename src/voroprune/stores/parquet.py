@@ -29,8 +29,8 @@ from voroprune.stores.table import Records, TableStore, require_vectors
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
-class _Group(NamedTuple):
-    """A row group: its number in its file, its first document, and how much it holds."""
+class _RowGroup(NamedTuple):
+    """A row group's index in its file, its first document, and its counts of rows and values."""
 
     number: int
     first: int
@@ -46,7 +46,7 @@ class ParquetStore(TableStore):
         self.path = None if is_url(place) else Path(place)
         self.name = without_secrets(place) if is_url(place) else place
         self._system, self._root = file_system(place)
-        self._groups: dict[str, list[_Group]] = {}
+        self._groups: dict[str, list[_RowGroup]] = {}
         self.schema = pa.schema([])
         parts = [part.path for part in self._parts()]
         if not parts:
@@ -60,18 +60,20 @@ class ParquetStore(TableStore):
         is_target = len(parts) > 1 and self._own_part is not None and self.record() is not None
         first, without_ids = 0, []
         if is_target:
-            parts.sort(key=lambda part: (part != self._own_part, _counted(part)))
+            parts.sort(key=lambda part: (part != self._own_part, _natural_sort_key(part)))
         for part in parts:
             groups = self._groups[part] = []
             with self._opened(part) as file:
                 schema = without_record(file.schema_arrow)
                 require_vectors(schema, "vectors")
                 without_ids += [part] * ("id" not in schema.names)
-                self.schema = _unified(self.schema, schema, is_target)
+                self.schema = _unify_schemas(self.schema, schema, is_target)
                 for number in range(file.num_row_groups):
                     group = file.metadata.row_group(number)
                     values = sum(group.column(i).num_values for i in range(group.num_columns))
-                    groups += [_Group(number, first, group.num_rows, values)] * (group.num_rows > 0)
+                    groups += [_RowGroup(number, first, group.num_rows, values)] * (
+                        group.num_rows > 0
+                    )
                     first += group.num_rows
         if "id" in self.schema.names and without_ids:
             self._require_countable(without_ids[0])
@@ -95,7 +97,11 @@ class ParquetStore(TableStore):
                 for number, first, rows, values in groups:
                     size, stop = max(1, rows * BATCH_VALUES // max(1, values)), first + rows
                     for records in file.iter_batches(size, [number], names, use_threads=False):
-                        yield self._named(part), first, self._completed(records, part, first, names)
+                        yield (
+                            self._part_name(part),
+                            first,
+                            self._conform(records, part, first, names),
+                        )
                         first += len(records)
                         if not is_wanted(first, stop - first):
                             break
@@ -106,7 +112,7 @@ class ParquetStore(TableStore):
         return np.repeat(sizes, np.array([group.rows for group in groups], np.int64))
 
     def shards(self) -> list[np.ndarray]:
-        """Whole row groups where they are small, since one is read from its start."""
+        """Split at row groups where they are small, since a group is read from its start."""
         groups = list(chain(*self._groups.values()))
         shards = []
         for span in spans(np.array([group.values for group in groups]), base.SHARD_VALUES):
@@ -133,7 +139,7 @@ class ParquetStore(TableStore):
         return sum(part.size for part in self._parts()) + total_bytes(self._record_file())
 
     def _parts(self) -> list[fs.FileInfo]:
-        """The data files. By Parquet's custom, '.' and '_' start the names of others."""
+        """List the data files. By Parquet's custom, other files' names start with '.' or '_'."""
         with reaching(self.name):
             root = self._system.get_file_info(self._root)
             if root.type == fs.FileType.NotFound:
@@ -146,25 +152,29 @@ class ParquetStore(TableStore):
             for info in found
             if info.is_file
             and info.extension.lower() == "parquet"
-            and not any(name.startswith((".", "_")) for name in self._below(info.path).parts)
+            and not any(
+                name.startswith((".", "_")) for name in self._relative_path(info.path).parts
+            )
         ]
-        return sorted(parts, key=lambda info: self._below(info.path).parts)
+        return sorted(parts, key=lambda info: self._relative_path(info.path).parts)
 
-    def _below(self, part: str) -> PurePosixPath:
+    def _relative_path(self, part: str) -> PurePosixPath:
         return PurePosixPath(part).relative_to(self._root)
 
-    def _named(self, part: str) -> str:
-        return "/".join([self.name.rstrip("/"), *self._below(part).parts])
+    def _part_name(self, part: str) -> str:
+        return "/".join([self.name.rstrip("/"), *self._relative_path(part).parts])
 
     def _partitions(self, part: str) -> dict[str, str | None]:
-        """A partitioned folder keeps some columns only in its paths, as `name=value`."""
-        folders = (map(unquote, name.partition("=")) for name in self._below(part).parts[:-1])
+        """Return the columns that a partitioned folder keeps only in its paths, as `name=value`."""
+        folders = (
+            map(unquote, name.partition("=")) for name in self._relative_path(part).parts[:-1]
+        )
         return {name: None if text == _NO_VALUE else text for name, has, text in folders if has}
 
-    def _completed(
+    def _conform(
         self, records: pa.RecordBatch, part: str, first: int, names: Sequence[str] | None
     ) -> pa.RecordBatch:
-        """With the folder's types, and with the columns that this part lacks."""
+        """Cast a part's rows to the folder's schema, and add the columns that this part lacks."""
         columns, partitions = {}, self._partitions(part)
         for name in names or self.schema.names:
             kind = self.schema.field(name).type
@@ -179,7 +189,7 @@ class ParquetStore(TableStore):
         return pa.RecordBatch.from_pydict(columns, metadata=self.schema.metadata)
 
     def _require_countable(self, part: str) -> None:
-        """Row numbers stand in for missing ids only if they are the ids, and in a known order."""
+        """Refuse a part without ids, unless all other ids are row numbers in a known order."""
         in_order = [f"{self._root}/part-{number}.parquet" for number in range(len(self._groups))]
         is_numbered = list(self._groups) == in_order
         is_countable = is_numbered and pa.types.is_integer(self.schema.field("id").type)
@@ -188,14 +198,14 @@ class ParquetStore(TableStore):
             for _, first, records in self.records(None, ["id"])
         ):
             raise InputError(
-                f"{self._named(part)}: it has no column 'id', which other parts have; "
+                f"{self._part_name(part)}: it has no column 'id', which other parts have; "
                 "write it with ids"
             )
 
     @contextmanager
     def _opened(self, part: str) -> Iterator[pq.ParquetFile]:
-        """Any fault found inside the block is put down to that file."""
-        with blaming(self._named(part)):
+        """Open one part, and report any fault in the block as an InputError that names it."""
+        with blaming(self._part_name(part)):
             try:
                 with (
                     self._system.open_input_file(part) as stream,
@@ -218,7 +228,7 @@ def write_parquet(
 ) -> None:
     tables = map(to_record_batch, batches)
     first = next(tables)
-    # No one filters by the range of a vector's numbers, and finding it takes a third of the time.
+    # Statistics of nested columns would take a third of the time, and no one filters by them.
     ranged = [field.name for field in first.schema if not pa.types.is_nested(field.type)]
     with pq.ParquetWriter(
         path, first.schema, use_dictionary=False, write_statistics=ranged, write_page_checksum=True
@@ -237,17 +247,17 @@ def write_parquet(
             out.add_key_value_metadata({RECORD_KEY: b64encode(content)})
 
 
-def _counted(name: str) -> tuple[list[str | int], str]:
-    """A key that puts part-2 before part-10, as writers number them."""
+def _natural_sort_key(name: str) -> tuple[list[str | int], str]:
+    """Return a sort key that puts part-2 before part-10."""
     pieces = re.split(r"([0-9]+)", name)
     return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], name
 
 
-def _unified(earlier: pa.Schema, schema: pa.Schema, is_target: bool) -> pa.Schema:
-    """Writers infer types part by part: a column may be all null in one and text in the next."""
+def _unify_schemas(earlier: pa.Schema, schema: pa.Schema, is_target: bool) -> pa.Schema:
+    """Merge the schemas of parts, since a column may be all null in one and text in the next."""
     if not earlier.names:
         return schema
-    if is_target:  # a few added rows of doubles must not widen all the others
+    if is_target:  # A few added rows of doubles must not widen all the others.
         floats = earlier.field("vectors").type.value_type.value_type
         vectors = pa.field("vectors", pa.list_(pa.list_(floats)))
         schema = schema.set(schema.get_field_index("vectors"), vectors)

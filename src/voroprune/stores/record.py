@@ -1,4 +1,4 @@
-"""What a target carries besides its documents: a mark of each, and the profile that shrank them."""
+"""The record that a target keeps beside its documents, so that later runs know what it holds."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -15,20 +15,23 @@ from voroprune.recognition.marks import loaded_marks, marks_of, no_marks, stored
 
 FORMAT = 1
 _DESCENT = ("added", "parent", "parent_state")
-_EMPTY_MARK = marks_of(Collection(np.empty((0, 1)), [0]))  # as a deleted document may stay
+# A deleted document may stay in a store as an empty one.
+_EMPTY_MARK = marks_of(Collection(np.empty((0, 1)), [0]))
 
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """:param documents: how many were written.
+    """A mark (a short hash) of each document that was written, and how they were shrunk.
+
+    :param documents: how many documents were written.
     :param arrays: the names of their token data, columns and metadata.
     :param shrunk: the marks of the documents that are shrunk.
-    :param full: those of the others.
+    :param full: the marks of the others.
     :param is_complete: false if the store had no room for every mark.
-    :param profile: the content of a portable profile's file, if the documents went through one.
-    :param added: how many documents joined after the first run. Its source does not have them.
-    :param parent: the `identity` of the source's record, if that had one.
-    :param parent_state: the `state_of` the source's documents then.
+    :param profile: the bytes of a portable profile's file, if the documents went through one.
+    :param added: how many documents joined after the first run, and so are not in its source.
+    :param parent: the `identity` of the source's record, if the source had one.
+    :param parent_state: the `state_of` the source's documents when it was read.
     """
 
     documents: int = 0
@@ -55,27 +58,28 @@ class Record:
         return Recogniser(np.sort(self.shrunk), self.look)
 
     def with_shrunk(self, is_shrunk: np.ndarray, looks: np.ndarray | None) -> "Record":
-        """A ledger's record, with the marks of these documents moved to `shrunk`.
+        """Return a ledger's record with the marks of these documents moved to `shrunk`.
 
-        :param looks: the `Sign` of each one's look. The marks of the plainest are the least needed.
+        :param looks: each document's `Sign` by its look alone. Those that look most clearly shrunk
+            go last, since their marks are the least needed.
         """
         order = np.arange(len(is_shrunk)) if looks is None else np.argsort(looks, kind="stable")
         return replace(self, shrunk=self.full[order[is_shrunk[order]]], full=self.full[~is_shrunk])
 
     def descended(self, earlier: "Record | None", marks: np.ndarray) -> "Record":
-        """For a target whose source has that record, and documents with these marks."""
+        """Return this record, linked to a source that has the record `earlier` and these marks."""
         if earlier is None:
             return self
         added = earlier.added + earlier.gained(marks)
         return replace(self, added=added, parent=earlier.identity, parent_state=state_of(marks))
 
     def gained(self, marks: np.ndarray) -> int:
-        """How many of the documents with these marks are not the ones that were written."""
+        """Count the documents with these marks that are not among those that were written."""
         is_new = self.is_complete & ~np.isin(marks, np.append(self.marks, _EMPTY_MARK))
         return max(int(np.count_nonzero(is_new)), len(marks) - self.documents)
 
     def to_bytes(self, most_marks: int) -> bytes:
-        """The last marks are the first to go."""
+        """Serialise the record. If it has more than `most_marks` marks, the last are dropped."""
         shrunk = self.shrunk[:most_marks]
         full = self.full[: most_marks - len(shrunk)]
         is_complete = self.is_complete and len(self.shrunk) + len(self.full) <= most_marks
@@ -87,7 +91,7 @@ class Record:
     @staticmethod
     def from_bytes(content: bytes, owner: str) -> "Record":
         try:
-            return Record._parsed(content)
+            return Record._parse(content)
         except InputError as error:
             raise InputError(
                 f"{owner}: {str(error).rpartition(';')[0]}; upgrade voroprune if it is too old, "
@@ -95,7 +99,7 @@ class Record:
             ) from None
 
     @staticmethod
-    def _parsed(content: bytes) -> "Record":
+    def _parse(content: bytes) -> "Record":
         with open_versioned("its record", "record", FORMAT, content) as (header, arrays):
             known = Recogniser.popped(arrays)
             return Record(
@@ -111,7 +115,7 @@ class Record:
 
 
 class Ledger:
-    """Notes the documents that pass on their way to a target."""
+    """Note the documents that pass on their way to a target, to make its record."""
 
     def __init__(self) -> None:
         self._marks, self._arrays, self.has_vectors = [no_marks()], dict[str, None](), False
@@ -124,13 +128,13 @@ class Ledger:
             yield batch
 
     def record(self) -> Record:
-        """With every mark in `full`, in the order of the documents."""
+        """Return a record with every mark in `full`, in the order of the documents."""
         marks = np.concatenate(self._marks)
         return Record(len(marks), tuple(self._arrays), full=marks)
 
 
 class Heir:
-    """Hands a source's record on to a copy of its documents, which may be stored in another way."""
+    """Hand a source's record on to a copy of its documents, which may be stored in another way."""
 
     def __init__(self, earlier: Record | None) -> None:
         self._earlier, self._marks = earlier, [no_marks()]
@@ -138,7 +142,7 @@ class Heir:
         self._signs, self._looks = [np.empty(0, np.int8)], [np.empty(0, np.int8)]
 
     def noting(self, batch: Collection) -> Collection:
-        """For each batch, as the source has it."""
+        """Note a batch as the source has it, and return it unchanged."""
         if self._earlier:
             self._marks.append(marks_of(batch))
             self._signs.append(self._recogniser.signs(batch))
@@ -146,6 +150,7 @@ class Heir:
         return batch
 
     def amended(self, record: Record) -> Record:
+        """Return the copy's record, with what the source's record knew added."""
         if not self._earlier:
             return record
         record = record.descended(self._earlier, np.concatenate(self._marks))
@@ -159,5 +164,5 @@ def looks_of(batch: Collection, look: Look | None) -> np.ndarray:
 
 
 def state_of(marks: np.ndarray) -> int:
-    """A hash of a collection's marks, in whatever order."""
+    """Hash a collection's marks, regardless of their order."""
     return xxh3_64_intdigest(np.sort(marks).astype("<u8").tobytes())

@@ -1,4 +1,4 @@
-"""What stores with a row for each document share, when they are read through Arrow."""
+"""The base of stores that have a row for each document, and are read through Arrow."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from voroprune.stores.base import Block, Store, numbered
 _LONGEST_TUPLE = 8
 
 Records = tuple[str, int, pa.RecordBatch]
-"""Consecutive rows, after where they are from and the number of the first."""
+"""A run of rows is held as its place for messages, the index of its first row, and the rows."""
 
 
 class TableStore(Store):
@@ -26,7 +26,7 @@ class TableStore(Store):
     def records(
         self, indices: np.ndarray | None = None, names: Sequence[str] | None = None
     ) -> Iterator[Records]:
-        """At least the rows with these rising numbers, or else all; these columns, or else all."""
+        """Yield at least the rows at these sorted indices, with these columns. None means all."""
 
     def blocks(self, indices: np.ndarray | None = None) -> Iterator[Block]:
         token_columns, is_empty = self.token_columns, indices is None
@@ -34,16 +34,14 @@ class TableStore(Store):
             yield from numbered(self.batch_of(rows, token_columns).batches(), rows[1])
             is_empty = False
         if is_empty:
-            yield 0, self.batch_of(self._no_rows(), token_columns)
+            no_rows = pa.RecordBatch.from_pylist([], self.schema)
+            yield 0, self.batch_of((self.name, 0, no_rows), token_columns)
 
     def batch_of(self, rows: Records, token_columns: dict[str, bool]) -> Collection:
         place, first, records = rows
         width = self.width
         with blaming(place):
             return from_record_batch(records, first, width, token_columns, self.vector_column)
-
-    def _no_rows(self) -> Records:
-        return self.name, 0, pa.RecordBatch.from_pylist([], self.schema)
 
     @cached_property
     def width(self) -> int:
@@ -58,32 +56,34 @@ class TableStore(Store):
 
     @cached_property
     def token_columns(self) -> dict[str, bool]:
-        """For each column of token data, whether it holds numbers and none is missing."""
+        """For each column of token data, whether it is numeric and has no missing values."""
         names = self._token_names()
         whole = {name for name in names if _is_number(self.schema.field(name).type.value_type)}
         if doubtful := sorted(whole - {POSITIONS}):
             for _, _, records in self.records(None, doubtful):
-                whole -= {name for name in doubtful if _has_gaps(records[name])}
+                whole -= {name for name in doubtful if _has_nulls(records[name])}
         return {name: name in whole for name in names}
 
     def _token_names(self) -> set[str]:
-        """The list columns that have an entry for each vector, in every row that has the list."""
+        """Find the list columns that have an entry per vector, in every row that has a list."""
         lists = {field.name for field in self.schema if is_list(field.type)}
         names = lists - {self.vector_column, "members", *TOKEN_DATA}
-        seen: dict[str, set[int]] = {name: set() for name in names}
-        for _, _, records in self.records(None, [self.vector_column, *names]) if seen else ():
+        lengths_seen: dict[str, set[int]] = {name: set() for name in names}
+        for _, _, records in (
+            self.records(None, [self.vector_column, *names]) if lengths_seen else ()
+        ):
             lengths = list_lengths(records[self.vector_column])
-            for name in list(seen):
+            for name in list(lengths_seen):
                 is_given = records[name].is_valid().to_numpy(zero_copy_only=False)
-                seen[name].update(lengths[is_given].tolist())
+                lengths_seen[name].update(lengths[is_given].tolist())
                 is_uneven = (list_lengths(records[name]) != lengths)[is_given].any()
                 if is_uneven or _is_embedding(records[name]):
-                    del seen[name]
-            if not seen:
+                    del lengths_seen[name]
+            if not lengths_seen:
                 break
         # Where all documents are equally long, a box or a pooled vector may match by chance.
         chance = {self.width, *range(_LONGEST_TUPLE + 1)}
-        matched = {name for name, sizes in seen.items() if len(sizes) > 1 or sizes - chance}
+        matched = {name for name, sizes in lengths_seen.items() if len(sizes) > 1 or sizes - chance}
         return matched | lists.intersection(TOKEN_DATA)
 
 
@@ -91,12 +91,12 @@ def _is_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind)
 
 
-def _has_gaps(column: pa.Array) -> bool:
+def _has_nulls(column: pa.Array) -> bool:
     return bool(column.null_count or column.flatten().null_count)
 
 
 def _is_embedding(column: pa.Array) -> bool:
-    """Another model's vectors may be just as many. Unlike boxes, they are not ours to cut."""
+    """Return whether a column holds another model's vectors, which must not be cut like boxes."""
     is_nested = is_multivector(column.type)
     return is_nested and list_lengths(column.flatten()).max(initial=0) > _LONGEST_TUPLE
 
@@ -107,7 +107,7 @@ def is_multivector(kind: pa.DataType) -> bool:
 
 
 def holds_integers(kind: pa.DataType) -> bool:
-    """Whether these are lists of integer vectors, or of the bytes of such."""
+    """Return whether a type is a list of integer vectors, or of their bytes."""
     if not is_list(kind):
         return False
     if is_list(row := kind.value_type):

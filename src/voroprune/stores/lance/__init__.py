@@ -40,11 +40,11 @@ with needing("LanceDB", "lancedb>=0.42"):
 _FOLDERS = ("data", "_deletions", "_indices", "_transactions", "_versions")
 _SAMPLED_ROWS = 64
 _GAP_VALUES = 1 << 18
-"""Rows that hold more numbers are quicker to skip with another query than to read."""
+"""A gap with more values than this is quicker to skip with another query than to read."""
 
 
 class LanceStore(TableStore):
-    """The table as of the version that it has when opened."""
+    """A LanceDB table, read at the version that it had when it was opened."""
 
     format = "lancedb"
     path: Path
@@ -61,7 +61,8 @@ class LanceStore(TableStore):
             require_vectors(self.schema, self.vector_column)
             self._count = self._table.count_rows()
             self._statistics = self._table.stats()
-            self.metric = UNSET  # without an index each query chooses, and the default is L2
+            # Without an index each query chooses its metric, and the default is L2.
+            self.metric = UNSET
             for index in self._table.list_indices():
                 if index.columns in ([self.vector_column], [f"`{self.vector_column}`"]):
                     metric = self._table.index_stats(index.name).distance_type
@@ -94,7 +95,7 @@ class LanceStore(TableStore):
 
     def batch_of(self, rows: Records, token_columns: dict[str, bool]) -> Collection:
         batch = super().batch_of(rows, token_columns)
-        return _normalised(batch) if self.metric == "cosine" else batch
+        return _normalise_rows(batch) if self.metric == "cosine" else batch
 
     def sizes(self) -> np.ndarray:
         return np.full(self._count, self._usual_size if self._count else 0)
@@ -103,7 +104,7 @@ class LanceStore(TableStore):
         return self._table.version, self.vector_column, super().stamp()
 
     def disk_bytes(self) -> int:
-        """Of this version's live rows: to leave out the others is no saving."""
+        """Return the size of this version's live rows, since dropping the others is no saving."""
         with self._reading():
             size, apart = self._statistics["total_bytes"], blobs.bytes_apart(self._table)
             indexes = sum(index.size_bytes or 0 for index in self._table.list_indices())
@@ -115,6 +116,7 @@ class LanceStore(TableStore):
         return size + apart + total_bytes(self._record_file())
 
     def _spans(self, indices: np.ndarray | None) -> Iterator[slice]:
+        """Yield the ranges of rows to query, reading through small gaps between `indices`."""
         sizes, runs = self.sizes(), [indices]
         if indices is not None:
             is_far = np.diff(indices) - 1 > _GAP_VALUES // self._usual_size
@@ -124,6 +126,7 @@ class LanceStore(TableStore):
 
     @cached_property
     def _usual_size(self) -> int:
+        """The typical number of values in a row, estimated from a sample."""
         offsets = np.unique(np.linspace(0, self._count - 1, _SAMPLED_ROWS, dtype=int)).tolist()
         with self._reading():
             rows = self._table.take_offsets(offsets).select([self.vector_column]).to_arrow()
@@ -142,7 +145,7 @@ class LanceStore(TableStore):
 
 
 class LanceTarget(LocalTarget):
-    """A new table. One made from a table has its schema, and indexes of the same kinds."""
+    """A new table. If its source is a table, it copies that one's schema and kinds of index."""
 
     copies = 2
     metric: str | None = UNSET
@@ -210,6 +213,7 @@ class LanceTarget(LocalTarget):
         return LanceStore(Address("lancedb", str(self.path), self._column))
 
     def _rows(self, batch: Collection) -> pa.Table:
+        """Convert a batch to rows of the new table's schema."""
         if self._model:
             names = self._model.schema.names
             token_data = {name: data for name, data in batch.token_data.items() if name in names}
@@ -221,14 +225,14 @@ class LanceTarget(LocalTarget):
         # A method that merges nothing leaves the column of members empty.
         columns = {"members": pa.nulls(len(batch))}
         columns |= zip(records.schema.names, records.columns, strict=True)
-        if schema.field(self._column).nullable:  # search skips a missing multivector
+        if schema.field(self._column).nullable:  # Search skips a missing multivector.
             columns[self._column] = pc.if_else(batch.lengths == 0, None, columns[self._column])
         return blobs.with_blobs(pa.table(columns).select(schema.names), schema)
 
 
 def _created(folder: Path, rows: pa.RecordBatchReader) -> Any:
-    """A table named `table`, with just these rows and their schema."""
-    is_old = any(map(blobs.has_old_blobs, rows.schema))  # later formats would change their type
+    """Create a table named `table`, with just these rows and their schema."""
+    is_old = any(map(blobs.has_old_blobs, rows.schema))  # Later formats would change their type.
     options = {"new_table_data_storage_version": "2.1"} if is_old else None
     base = lancedb.connect(folder, storage_options=options)
     if b"embedding_functions" not in (rows.schema.metadata or {}):
@@ -238,8 +242,8 @@ def _created(folder: Path, rows: pa.RecordBatchReader) -> Any:
     async def create() -> None:
         await base._conn._inner.create_table("table", "create", rows)
 
-    with ThreadPoolExecutor(1) as pool:  # this thread may have an event loop already
-        pool.submit(asyncio.run, create()).result()
+    with ThreadPoolExecutor(1) as executor:  # This thread may already have an event loop.
+        executor.submit(asyncio.run, create()).result()
     return base.open_table("table")
 
 
@@ -263,8 +267,8 @@ def _only_multivector(schema: pa.Schema) -> str:
     return names[0] if len(names) == 1 else "vectors"
 
 
-def _normalised(batch: Collection) -> Collection:
-    """As a cosine search sees them. Vectors that are unit already keep their bytes."""
+def _normalise_rows(batch: Collection) -> Collection:
+    """Normalise vectors as a cosine search does. Those that are already unit keep their bytes."""
     norms = row_norms(batch.vectors)
     is_off = (np.abs(norms - 1) >= UNIT_TOLERANCE) & (norms > 0)
     if not is_off.any():

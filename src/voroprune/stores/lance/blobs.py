@@ -1,4 +1,4 @@
-"""LanceDB's blob columns. A scan of one gives where the bytes lie, and not the bytes."""
+"""Reads and writes LanceDB's blob columns, whose scans give locations in place of bytes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,10 +10,10 @@ from voroprune.errors import InputError
 from voroprune.stores.arrow import is_list
 
 _APART = (1, 2)
-"""The kinds of blob that lie in the table's folder, but outside its data files."""
+"""These kinds of blob lie in the table's folder, but outside its data files."""
 
 Change = Callable[[pa.Array, pa.Field, str], pa.Array]
-"""Makes a new array of a blob's, given its field in the table and its dotted path."""
+"""A change maps a blob column, its field in the table and its dotted path to a new column."""
 
 
 def has_blobs(field: pa.Field) -> bool:
@@ -26,23 +26,23 @@ def has_blobs(field: pa.Field) -> bool:
 
 
 def plain_schema(schema: pa.Schema) -> pa.Schema:
-    """With bytes in the place of blobs."""
-    return pa.schema(map(_plain, schema), schema.metadata)
+    """Return the schema with binary columns in place of blobs."""
+    return pa.schema(map(_plain_field, schema), schema.metadata)
 
 
 def with_bytes(rows: pa.Table, table: Any) -> pa.Table:
-    """The result of a scan with row ids, with its blobs fetched."""
+    """Fetch the blobs of rows that were scanned with their row ids."""
     ids = rows["_rowid"]
-    return _changed(rows, table.schema, lambda _, __, path: table.fetch_blobs(path, ids))
+    return _map_blobs(rows, table.schema, lambda _, __, path: table.fetch_blobs(path, ids))
 
 
 def with_blobs(rows: pa.Table, schema: pa.Schema) -> pa.Table:
-    """The reverse: rows with bytes, as a table of that schema takes them."""
-    return _changed(rows, schema, _wrapped).cast(schema)
+    """Turn binary columns back into the blobs of `schema`, which reverses `with_bytes`."""
+    return _map_blobs(rows, schema, _wrap_as_blob).cast(schema)
 
 
 def bytes_apart(table: Any) -> int:
-    """The size of the blobs that the table's own statistics leave out."""
+    """Return the size of the blobs that the table's own statistics leave out."""
     sizes = [0]
 
     def count(places: pa.Array, field: pa.Field, path: str) -> pa.Array:
@@ -52,12 +52,12 @@ def bytes_apart(table: Any) -> int:
         return places
 
     if names := [field.name for field in table.schema if has_blobs(field)]:
-        _changed(table.search().select(names).limit(None).to_arrow(), table.schema, count)
+        _map_blobs(table.search().select(names).limit(None).to_arrow(), table.schema, count)
     return sum(sizes)
 
 
 def has_old_blobs(field: pa.Field) -> bool:
-    """Whether it holds blobs of the kind that file formats before 2.2 have."""
+    """Return whether a field holds blobs of the kind that file formats before 2.2 have."""
     if pa.types.is_struct(field.type):
         return any(map(has_old_blobs, field.type))
     return _is_blob(field) and not isinstance(field.type, pa.BaseExtensionType)
@@ -68,14 +68,14 @@ def _is_blob(field: pa.Field) -> bool:
     return is_marked or getattr(field.type, "extension_name", None) == "lance.blob.v2"
 
 
-def _plain(field: pa.Field) -> pa.Field:
+def _plain_field(field: pa.Field) -> pa.Field:
     if not has_blobs(field):
         return field
-    kind = pa.large_binary() if _is_blob(field) else pa.struct(map(_plain, field.type))
+    kind = pa.large_binary() if _is_blob(field) else pa.struct(map(_plain_field, field.type))
     return pa.field(field.name, kind, field.nullable)
 
 
-def _wrapped(content: pa.Array, field: pa.Field, path: str) -> pa.Array:
+def _wrap_as_blob(content: pa.Array, field: pa.Field, path: str) -> pa.Array:
     if not isinstance(field.type, pa.BaseExtensionType):
         return content
     fields = list(field.type.storage_type)
@@ -84,18 +84,20 @@ def _wrapped(content: pa.Array, field: pa.Field, path: str) -> pa.Array:
     return pa.ExtensionArray.from_storage(field.type, storage)
 
 
-def _changed(rows: pa.Table, schema: pa.Schema, change: Change) -> pa.Table:
-    def changed(column: pa.Array, field: pa.Field, path: str) -> pa.Array:
+def _map_blobs(rows: pa.Table, schema: pa.Schema, change: Change) -> pa.Table:
+    """Apply `change` to every blob column, including those nested in structs."""
+
+    def visit(column: pa.Array, field: pa.Field, path: str) -> pa.Array:
         if _is_blob(field):
             return change(column, field, path)
         if not has_blobs(field):
             return column
         names = [inner.name for inner in field.type]
-        parts = [changed(column.field(f.name), f, f"{path}.{f.name}") for f in field.type]
+        parts = [visit(column.field(f.name), f, f"{path}.{f.name}") for f in field.type]
         return pa.StructArray.from_arrays(parts, names, mask=column.is_null())
 
     for field in filter(has_blobs, schema):
         if (place := rows.schema.get_field_index(field.name)) >= 0:
-            column = changed(rows[place].combine_chunks(), field, field.name)
+            column = visit(rows[place].combine_chunks(), field, field.name)
             rows = rows.set_column(place, field.name, column)
     return rows

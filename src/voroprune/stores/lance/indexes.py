@@ -1,4 +1,4 @@
-"""How to build a LanceDB index again, from what a table tells of it."""
+"""Works out how to build a LanceDB table's indexes again."""
 
 import inspect
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ _OPTION_NAMES = {
 }
 _HINTS = {"lance.ivf.max_iters": "max_iterations", "lance.ivf.sample_rate": "sample_rate"}
 _ELEMENTS_VERSION = 3
-"""The first version of a text index that can take each element of a list as a document."""
+"""From this version on, a text index can take each element of a list as a document."""
 
 
 class Index(NamedTuple):
@@ -25,7 +25,7 @@ class Index(NamedTuple):
 
 
 def indexes_of(table: Any) -> list[Index]:
-    """Partitions are left to suit the new size, unless the source has a size for them."""
+    """Describe each index. Its partitions will suit the new table, unless the source sizes them."""
     return [Index(i.name, i.columns[0], _config(table, i)) for i in table.list_indices()]
 
 
@@ -41,14 +41,14 @@ def _config(table: Any, index: Any) -> Any:
     options = {_OPTION_NAMES.get(name, name): value for name, value in details.items()}
     options |= {option: int(details[hint]) for hint, option in _HINTS.items() if hint in details}
     options["distance_type"] = str(details.get("metric_type")).lower()
-    if kind is lancedb.index.FTS and _is_of_elements(table, index):
+    if kind is lancedb.index.FTS and _indexes_list_elements(table, index):
         options["document_granularity"] = "list_element"
     known = inspect.signature(kind).parameters
     return kind(**{name: value for name, value in options.items() if name in known})
 
 
-def _is_of_elements(table: Any, index: Any) -> bool:
-    """A table does not say so, but it refuses to plan a query of the wrong kind."""
+def _indexes_list_elements(table: Any, index: Any) -> bool:
+    """Test whether a text index is of list elements, which only planning such a query reveals."""
     query = lancedb.query.MatchQuery("a", index.columns[0], document_granularity="list_element")
     try:
         table.search(query).explain_plan()

@@ -1,4 +1,4 @@
-"""The names that PyLate and RAGatouille keep for an index's documents."""
+"""Reads the names that PyLate and RAGatouille keep for an index's documents."""
 
 import sqlite3
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ _RAGATOUILLE = "pid_docid_map.json"
 
 
 class _NumpyType:
-    """Stands in for the dtype of an id that came from a NumPy array."""
+    """Stand in for the dtype of a pickled id that came from a NumPy array."""
 
     def __init__(self, code: str, *_: object) -> None:
         self.code = code
@@ -48,7 +48,7 @@ def is_ragatouille(folder: Path) -> bool:
 
 
 def read_names(folder: Path, has_vectors: np.ndarray) -> np.ndarray | None:
-    """A name for each pid, if the folder has a map. Passages may share one."""
+    """Return a name for each pid, if the folder has a map. Passages may share a name."""
     paths = (folder / name for name in (*_PYLATE, _RAGATOUILLE))
     path = next((path for path in paths if path.exists()), None)
     if path is None:
@@ -56,7 +56,8 @@ def read_names(folder: Path, has_vectors: np.ndarray) -> np.ndarray | None:
     found = read_json(path) if path.suffix == ".json" else None
     with reading(path):
         if path.suffix != ".json":
-            found = _rows(path) if path.suffix == ".sqlite" else _loads(path.read_bytes())
+            is_sqlite = path.suffix == ".sqlite"
+            found = _read_sqlite(path) if is_sqlite else plain_loads(path.read_bytes(), _STAND_INS)
         if not isinstance(found, Mapping) or not all(
             isinstance(value, str | int) for pair in found.items() for value in pair
         ):
@@ -69,15 +70,11 @@ def read_names(folder: Path, has_vectors: np.ndarray) -> np.ndarray | None:
     return strings([str(names.get(pid, f"deleted-{pid}")) for pid in range(len(has_vectors))])
 
 
-def _loads(data: bytes) -> Any:
-    return plain_loads(data, _STAND_INS)
-
-
-def _rows(path: Path) -> dict[Any, Any]:
-    """The table that SqliteDict keeps. An immutable database gets no lock and no journal."""
+def _read_sqlite(path: Path) -> dict[Any, Any]:
+    """Read SqliteDict's table. Opened as immutable, the database gets no lock and no journal."""
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as base:
-            rows = base.execute('SELECT key, CAST(value AS BLOB) FROM "unnamed"').fetchall()
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as db:
+            rows = db.execute('SELECT key, CAST(value AS BLOB) FROM "unnamed"').fetchall()
     except sqlite3.Error as error:
         raise ValueError(str(error)) from None
-    return {key: _loads(value or b"") for key, value in rows}
+    return {key: plain_loads(value or b"", _STAND_INS) for key, value in rows}

@@ -1,4 +1,4 @@
-"""Builds an inverted file out of core: each centroid's distinct pids, rising."""
+"""Builds an inverted file out of core. It lists each centroid's distinct pids, sorted."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,7 +13,7 @@ from voroprune.kernels.cpu import kernel
 def inverted_file(
     codes: Callable[[], Iterator[Ragged]], centroids: int, dtype: type, scratch: Path
 ) -> tuple[np.ndarray, np.ndarray]:
-    """All pids, backed by the file `scratch`, and the length of each centroid's list.
+    """Return all lists of pids end to end, backed by the file `scratch`, and their lengths.
 
     :param codes: reads each document's codes, a batch at a time. It is called twice.
     """
@@ -40,7 +40,7 @@ def _enter(
     places: np.ndarray,
     pids: np.ndarray,
 ) -> None:
-    """Advance the place of each centroid that a document uses; with no `pids`, that just counts."""
+    """Add each document to the lists of its centroids. If `pids` is empty, only count them."""
     start = 0
     for pid, length in enumerate(lengths, first):
         for code in codes[start : start + length]:

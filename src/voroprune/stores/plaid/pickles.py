@@ -1,4 +1,4 @@
-"""Pickled data, read without importing or calling anything that the file names."""
+"""Reads pickled data without importing or calling anything that the file names."""
 
 import io
 import pickle
@@ -9,13 +9,13 @@ from typing import Any
 from voroprune.errors import InputError
 
 StandIns = Mapping[tuple[str, str], object]
-"""For each (module, name) that a pickle may ask for, what it gets instead."""
+"""Stand-ins give a harmless object for each (module, name) that a pickle may ask for."""
 
 
 def plain_loads(
     data: bytes, stand_ins: StandIns, persistent: Callable[[Any], object] | None = None
 ) -> Any:
-    """Raises ValueError at any damage."""
+    """Unpickle data that names nothing but the stand-ins. Any damage raises ValueError."""
 
     class Unpickler(pickle.Unpickler):
         def find_class(self, module: str, name: str) -> object:

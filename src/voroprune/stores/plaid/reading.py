@@ -1,4 +1,4 @@
-"""An index as a source. Engine updates leave its counts wrong, so only shapes are trusted."""
+"""Reads a PLAID index. Engines' updates leave its counts wrong, so only shapes are trusted."""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ CACHES = re.compile(
     r"merged_(codes|residuals)\.(npy|lock|manifest\.json)|.*\.(json|npy)(\.\d+)*\.tmp|plaid\.lock"
     r"|(embeddings|buffer)(\.npy|_(lengths|info)\.json)|sample\.\d+\.pt|ivf\.pt"
 )
-"""Files that an engine makes again or does without. Some hold vectors that would undo our work."""
+"""An engine can rebuild these files or do without. Some hold vectors that would undo shrinking."""
 
 INNER = "fast_plaid_index"
 _CURE = "the index is empty, damaged or half written, so copy or build it again"
@@ -36,7 +36,10 @@ class Chunk(NamedTuple):
 
 
 class PlaidStore(Store):
-    """:ivar folder: where the engine's files are; in PyLate's wrapper that is below `path`."""
+    """A PLAID index, whose vectors are decoded as they are read.
+
+    :ivar folder: where the engine's files are. In PyLate's wrapper, that is below `path`.
+    """
 
     metric = "cosine"
     path: Path
@@ -89,14 +92,12 @@ class PlaidStore(Store):
                         verify(chunk.residuals.path)
                         self._verified.add(number)
                     pids = np.arange(first + span.start, first + span.stop)
-                    yield (
-                        first + span.start,
-                        self._block(chunk, span, int(offsets[span.start]), pids),
-                    )
+                    block = self._block(chunk, span, int(offsets[span.start]), pids)
+                    yield first + span.start, block
             first = stop
 
     def disk_bytes(self) -> int:
-        """Without caches. A merged file counts as far as it holds the only copy of some rows."""
+        """Return the size without caches. Merged files count for the rows that only they hold."""
         arrays = [array for chunk in self.chunks for array in (chunk.codes, chunk.residuals)]
         merged = [array for array in arrays if CACHES.fullmatch(array.path.name)]
         kept = total_bytes(file for file in self.files if not self.is_cache(file))
@@ -111,10 +112,8 @@ class PlaidStore(Store):
         return found
 
     def codes_of(self, codes: Stored) -> np.ndarray:
-        values = codes.read()
-        is_known = not len(values) or 0 <= values.min() <= values.max() < len(
-            self.quantiser.centroids
-        )
+        values, centroids = codes.read(), len(self.quantiser.centroids)
+        is_known = not len(values) or 0 <= values.min() <= values.max() < centroids
         self._require(is_known, codes.path.name, "it names a centroid that does not exist")
         return values.astype(np.int32)
 
@@ -139,18 +138,18 @@ class PlaidStore(Store):
         shape = arrays[0].shape
         is_matrix = len(shape) == 2 and 0 not in shape and shape[1] * nbits % 8 == 0
         expected = (shape if is_matrix else None, ((1 << nbits) - 1,), (1 << nbits,))
-        values = []
+        parts = []
         for array, shape_due in zip(arrays, expected, strict=True):
             fault = f"its {array.dtype} of shape {array.shape} do not suit {nbits} bits"
             self._require(
                 array.shape == shape_due and array.dtype.kind == "f", array.path.name, fault
             )
             verify(array.path)
-            numbers = widened(np.atleast_2d(array.read())).reshape(array.shape)
-            is_small = -1000 < numbers.min() <= numbers.max() < 1000
+            values = widened(np.atleast_2d(array.read())).reshape(array.shape)
+            is_small = -1000 < values.min() <= values.max() < 1000
             self._require(is_small, array.path.name, "it holds NaN or huge numbers")
-            values.append(numbers.astype(np.float32, copy=False))
-        return Quantiser(*values)
+            parts.append(values.astype(np.float32, copy=False))
+        return Quantiser(*parts)
 
     def _find_chunks(self, count: int) -> list[Chunk]:
         self._require(count > 0, "metadata.json", "it counts no chunks")
@@ -170,7 +169,7 @@ class PlaidStore(Store):
         return np.array(lengths, np.int64)
 
     def _shards(self, kind: str, rows: list[int], row: tuple[int, ...], types: str) -> list[Stored]:
-        """Each chunk's array: in its own file, or else within the merged one of fast-plaid."""
+        """Locate each chunk's array, in its own file or else within fast-plaid's merged one."""
         is_frozen = self.metadata.get("frozen") and not self.metadata.get("mutable")
         has_merged = (self.folder / f"merged_{kind}.npy").exists()
         shards, first = [], 0
@@ -199,6 +198,7 @@ class PlaidStore(Store):
         return shards
 
     def _manifest(self, kind: str) -> dict[str, int]:
+        """Return how many rows each chunk has in a merged file, by the chunk's file name."""
         name = f"merged_{kind}.manifest.json"
         entries = self.read_object(name) if (self.folder / name).exists() else {}
         rows = {
@@ -209,7 +209,7 @@ class PlaidStore(Store):
         return rows  # type: ignore[return-value]
 
     def _find_lists(self) -> tuple[Stored, np.ndarray] | None:
-        """The inverted file without its padding: all pids, and each centroid's number of them."""
+        """Locate the inverted file's pids without padding, and read each centroid's count."""
         if self.is_stanford:
             is_legacy = (
                 not (self.folder / "ivf.pid.pt").exists() and (self.folder / "ivf.pt").exists()
@@ -230,7 +230,7 @@ class PlaidStore(Store):
         return pids.part(0, int(lengths.sum())), lengths
 
     def _list_files(self) -> None:
-        def is_hidden(file: Path) -> bool:  # such as the .git of a download
+        def is_hidden(file: Path) -> bool:  # A download may have a .git folder.
             return any(name.startswith(".") for name in file.relative_to(self.path).parts[:-1])
 
         self.files = [file for file in files_below(self.path) if not is_hidden(file)]

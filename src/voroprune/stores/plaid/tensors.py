@@ -1,4 +1,4 @@
-"""The arrays of an index, in .npy files or in torch's .pt files, without torch."""
+"""Reads and writes an index's arrays, as .npy files or as torch's .pt files, without torch."""
 
 import math
 import pickle
@@ -22,7 +22,7 @@ _STORAGES = {
     "ByteStorage": "|u1",
 }
 _LONGEST_PICKLE = 1 << 12
-_FIRST_DATA = 320  # where ColBERT's memory-mapped loading expects a tensor to start
+_FIRST_DATA = 320  # ColBERT's memory-mapped loading expects a tensor to start here.
 _BLOCK_BYTES = 4 << 20
 
 
@@ -51,7 +51,7 @@ class Stored:
 
 
 def locate(path: Path) -> list[Stored]:
-    """The one array of a .npy file, or the tensors of a .pt file."""
+    """Locate the one array of a .npy file, or the tensors of a .pt file."""
     with reading(path):
         if path.suffix == ".pt":
             return _torch_tensors(path)
@@ -63,7 +63,7 @@ def locate(path: Path) -> list[Stored]:
 
 
 def verify(path: Path) -> None:
-    """Compare a .pt file with its checksums, unless torch was told to leave them out."""
+    """Check a .pt file against its checksums, unless it was saved without them."""
     if path.suffix == ".pt":
         with reading(path), zipfile.ZipFile(path) as archive:
             for member in filter(lambda member: member.CRC, archive.infolist()):
@@ -73,8 +73,8 @@ def verify(path: Path) -> None:
 
 
 def save_torch(path: Path, *arrays: np.ndarray) -> None:
-    """One tensor, or a tuple of several."""
-    body = b"".join(_pickled(array, str(key)) for key, array in enumerate(arrays))
+    """Write a .pt file that holds one tensor, or a tuple of several."""
+    body = b"".join(_pickle_tensor(array, str(key)) for key, array in enumerate(arrays))
     body = body if len(arrays) == 1 else pickle.MARK + body + pickle.TUPLE
     with path.open("wb") as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo("archive/data.pkl"), b"\x80\x02" + body + pickle.STOP)
@@ -91,8 +91,8 @@ def save_torch(path: Path, *arrays: np.ndarray) -> None:
         archive.writestr(zipfile.ZipInfo("archive/version"), b"3\n")
 
 
-def _pickled(array: np.ndarray, key: str) -> bytes:
-    """The opcodes that make torch rebuild `array` from the archive's member `key`."""
+def _pickle_tensor(array: np.ndarray, key: str) -> bytes:
+    """Return the pickle opcodes that make torch rebuild `array` from the archive's member `key`."""
 
     def plain(value: object) -> bytes:
         return pickle.dumps(value, 2)[2:-1]
@@ -138,10 +138,11 @@ def _torch_tensors(path: Path) -> list[Stored]:
         stand_ins["torch._utils", "_rebuild_tensor_v2"] = lambda *parts: list(parts[:4])
         stand_ins["collections", "OrderedDict"] = lambda: None
         found = plain_loads(archive.read(members["data.pkl"]), stand_ins, storage)
-    return [_checked(path, item) for item in (found if isinstance(found, tuple) else [found])]
+    return [_check_tensor(path, item) for item in (found if isinstance(found, tuple) else [found])]
 
 
-def _checked(path: Path, tensor: Any) -> Stored:
+def _check_tensor(path: Path, tensor: Any) -> Stored:
+    """Check that an unpickled tensor is contiguous and within its storage, and locate it."""
     match tensor:
         case [(int(start), np.dtype() as dtype, int(size)), int(first), tuple(shape), tuple(steps)]:
             is_plain = len(shape) <= 2 and all(type(side) is int and side >= 0 for side in shape)

@@ -1,4 +1,4 @@
-"""A new index with the chunks, pids and side files of its source."""
+"""Writes a new PLAID index with the chunks, pids and side files of its source."""
 
 import filecmp
 import json
@@ -37,10 +37,10 @@ _COPIED = re.compile(
     r"|(plaid_ids_to_documents|documents_ids_to_plaid)_ids\.(pkl|sqlite)|metadata\.db(-shm|-wal)?"
     r"|(collection|pid_docid_map|docid_metadata_map)\.json"
 )
-"""The engines' other files."""
+"""These files of the engines are copied as they are."""
 
 _CODES_AT_ONCE = 1 << 20
-_HEADER_BYTES = 2048  # for the headers and the records of a chunk, or of the whole index
+_HEADER_BYTES = 2048  # This allows for the headers and JSON of a chunk, or of the whole index.
 
 
 class PlaidTarget(LocalTarget):
@@ -88,7 +88,7 @@ class PlaidTarget(LocalTarget):
         return f"index.update([torch.tensor(vectors) for vectors in {self.later}])"
 
     def is_part(self, file: Path) -> bool:
-        """An engine's file, or a side file that the source has too, with the same bytes."""
+        """Return whether a file is an engine's, or an exact copy of a side file of the source."""
         is_engines = any(names.fullmatch(file.name) for names in (_REWRITTEN, _COPIED, CACHES))
         if is_engines and file.parent in (Path(), Path(INNER)):
             return True
@@ -144,6 +144,7 @@ class PlaidTarget(LocalTarget):
     def _write_chunks(
         self, batches: Iterator[Collection], folder: Path, scratch: Path
     ) -> list[Chunk]:
+        """Write the batches' codes and residuals, split into the same chunks as the source."""
         source, chunks, rest = self._source, [], next(batches)
         for number, old in enumerate(source.chunks):
             place = scratch if source.is_stanford else folder
@@ -167,11 +168,12 @@ class PlaidTarget(LocalTarget):
                     path.unlink()
             arrays = [locate(folder / (path.stem + source.suffix))[0] for path in paths]
             chunks.append(Chunk(np.concatenate(lengths), *arrays))
-        for _ in batches:  # their producer makes its last checks at the end
+        for _ in batches:  # The producer makes its last checks at the end.
             pass
         return chunks
 
     def _write_lists(self, chunks: list[Chunk], folder: Path, scratch: Path) -> None:
+        """Write the inverted file, which lists the documents of each centroid."""
         source = self._source
         if source.lists is None and not source.is_stanford:
             return
@@ -211,6 +213,7 @@ class PlaidTarget(LocalTarget):
             np.save(folder / "bucket_weights.npy", quantiser.weights)
 
     def _write_records(self, chunks: list[Chunk], folder: Path) -> None:
+        """Write the JSON files that describe each chunk and the whole index."""
         source, documents, vectors = self._source, 0, 0
         records: dict[str, Any] = {}
         for number, chunk in enumerate(chunks):
@@ -218,7 +221,7 @@ class PlaidTarget(LocalTarget):
             record = {"passage_offset": documents, "num_passages": count}
             record = record if source.is_stanford else {"num_documents": count}
             if not source.is_stanford and "num_documents" not in source.metadata:
-                record["num_passages"] = count  # its name in early versions of fast-plaid
+                record["num_passages"] = count  # Early versions of fast-plaid use this name.
             record |= {"num_embeddings": rows, "embedding_offset": vectors}
             records[f"{number}.metadata.json"] = record
             (folder / f"doclens.{number}.json").write_bytes(_as_json(chunk.lengths.tolist(), None))
@@ -232,6 +235,7 @@ class PlaidTarget(LocalTarget):
             (folder / name).write_bytes(_as_json(record))
 
     def _renewed(self, record: dict[str, Any]) -> dict[str, Any]:
+        """Return a copy of the source's metadata, with the target's nbits and paths."""
         record = {key: deepcopy(record[key]) for key in record if key not in ("frozen", "mutable")}
         config = record["config"] if isinstance(record.get("config"), dict) else record
         config["nbits"] = self.codec.quantiser.nbits

@@ -1,4 +1,4 @@
-"""A collection on a server: requests with retries, and what several of them tell together."""
+"""Talks to a collection on a Qdrant server, with retries."""
 
 import re
 import time
@@ -17,7 +17,7 @@ from voroprune.stores.qdrant import keys
 from voroprune.stores.qdrant.settings import Point, strict_mode
 
 PAUSES = (0.5, 1, 2, 4, 8)
-"""Seconds before each further try."""
+"""A failed request waits this many seconds before each further try."""
 
 _MOST_WAITS = 100
 _MOST_IDS = 10_000
@@ -39,7 +39,7 @@ class Server:
         self._connect(None)
 
     def call(self, request: str, *arguments: Any, **options: Any) -> Any:
-        """The client's method of that name, on this collection."""
+        """Call the client's method of that name on this collection, with retries."""
         return self._retried(request, self.collection, *arguments, **options)
 
     def try_once(self, request: str, **options: Any) -> Any:
@@ -49,12 +49,12 @@ class Server:
         return self.call("get_collection") if self.call("collection_exists") else None
 
     def aliases(self) -> dict[str, str]:
-        """The collection that each alias on the server stands for."""
+        """Return the collection that each alias on the server stands for."""
         found = self._retried("get_aliases").aliases
         return {alias.alias_name: alias.collection_name for alias in found}
 
     def shard_keys(self, info: models.CollectionInfo) -> dict[Any, dict[str, int]]:
-        """Each key, also one with no points, and the options that would create it."""
+        """Return each shard key, even one with no points, with the options that would create it."""
         if info.config.params.sharding_method != models.ShardingMethod.CUSTOM:
             return {}
         cluster = self.call("collection_cluster_info")
@@ -68,12 +68,12 @@ class Server:
         }
 
     def count(self) -> tuple[int, int]:
-        """The points that can be read, and those that stay hidden until they are optimised."""
+        """Count the readable points, and those that stay hidden until they are optimised."""
         info = self.call("get_collection")
         hidden = (info.update_queue and info.update_queue.deferred_points) or 0
         if strict_mode(info.config).search_allow_exact is not False:
             return self.call("count", exact=True).count, hidden
-        # An estimate would not do, so the ids are listed. A scroll drops ids that keys share.
+        # Exact counts are forbidden, so list the ids. Go key by key, as a scroll drops shared ids.
         pages = (
             page
             for key in self.shard_keys(info) or [None]
@@ -82,7 +82,7 @@ class Server:
         return sum(map(len, pages)), hidden
 
     def points(self, values: int) -> Iterator[Point]:
-        """In the order of their ids, fetched about that many numbers at a time."""
+        """Yield all points in the order of their ids, fetching about `values` floats at a time."""
         for page in self._scroll(self.call("get_collection"), 1024, values, with_vectors=True):
             for point in page:
                 yield Point.of(point.id, point.vector, point.payload, point.shard_key)
@@ -90,6 +90,7 @@ class Server:
     def _scroll(
         self, info: models.CollectionInfo, most: int, values: int | None = None, **options: Any
     ) -> Iterator[list[models.Record]]:
+        """Yield pages of at most `most` points, sized to about `values` floats if that is given."""
         most = min(most, strict_mode(info.config).max_query_limit or most)
         limit, offset = most if values is None else min(most, 8), None
         while True:
@@ -116,7 +117,7 @@ class Server:
         for _ in range(_MOST_WAITS):
             try:
                 result = getattr(self._client, request)(*arguments, **options)
-            except ResourceExhaustedResponse as error:  # a rate limit, which says how long to wait
+            except ResourceExhaustedResponse as error:  # A rate limit says how long to wait.
                 failure = one_line(error)
                 time.sleep(min(error.retry_after_s, 120))
                 continue
@@ -142,7 +143,7 @@ class Server:
         )
 
     def _give_key(self, failure: str) -> None:
-        """Only now, so that a server which needs no key never sees one."""
+        """Reconnect with a key. This waits for a refusal, so that an open server never sees one."""
         if self._key or not (key := keys.key_for(self.origin)):
             cure = keys.how_to_give(self.origin)
             raise InputError(f"{self.name}: no access ({failure}); {cure}") from None

@@ -1,4 +1,4 @@
-"""The files of local mode, read without a client, which would lock them and load every point."""
+"""Reads the files of local mode without a client, which would lock them and load every point."""
 
 import base64
 import datetime
@@ -27,7 +27,7 @@ _VALUES = {
 
 
 class _Fields(dict):
-    """Stands in for any of the client's models."""
+    """Stand in for any of the client's pickled models."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.update(state["__dict__"])
@@ -43,7 +43,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def read_meta(folder: Path) -> dict[str, Any]:
-    """A local folder's list of collections, with their settings."""
+    """Read a local folder's list of collections, with their settings."""
     meta = read_json(folder / "meta.json")
     if not isinstance(meta, dict) or not isinstance(meta.get("collections"), dict):
         raise InputError(f"{folder / 'meta.json'}: it lists no collections; copy the folder again")
@@ -51,26 +51,26 @@ def read_meta(folder: Path) -> dict[str, Any]:
 
 
 def stored_points(collection: Path) -> Iterator[Point]:
-    """In the order of a scroll. One query a point lets a client that has the folder open write."""
+    """Yield points in scroll order. One query per point leaves an open client free to write."""
     file = collection / POINTS
     try:
         with closing(sqlite3.connect(f"{file.absolute().as_uri()}?mode=ro", uri=True)) as database:
             # An old client may have left one point in several rows, of which the last counts.
             rows = database.execute("SELECT id FROM points ORDER BY rowid").fetchall()
-            keys = {_point_id(_loaded(base64.b64decode(key))): key for (key,) in rows}
+            keys = {_point_id(_unpickle(base64.b64decode(key))): key for (key,) in rows}
             for id_ in sorted(keys, key=lambda id_: (isinstance(id_, str), id_)):
                 found = database.execute("SELECT point FROM points WHERE id = ?", [keys[id_]])
                 for (content,) in found.fetchall():
-                    fields = _loaded(content)
+                    fields = _unpickle(content)
                     yield Point.of(id_, fields["vector"], fields.get("payload"))
-    except Exception as error:  # whatever SQLite and the unpickler make of damage
+    except Exception as error:  # SQLite and the unpickler raise many kinds of error at damage.
         raise InputError(
             f"{file}: unreadable ({one_line(error)}); copy it again, or upsert its points again "
             "with a current client"
         ) from None
 
 
-def _loaded(content: bytes) -> Any:
+def _unpickle(content: bytes) -> Any:
     return _Unpickler(io.BytesIO(content)).load()
 
 

@@ -1,4 +1,4 @@
-"""A collection in local mode: in a new storage folder, or beside those of an existing one."""
+"""Writes a collection in local mode, to a new storage folder or into an existing one."""
 
 import json
 import shutil
@@ -39,7 +39,7 @@ class FolderTarget(QdrantTarget, LocalTarget):
         first = next(batches)
         with closing(QdrantClient(path=str(path))) as client:
             client.create_collection(name, **self._settings(first.width, {}))
-            with warnings.catch_warnings(action="ignore"):  # it says that it uses no indexes
+            with warnings.catch_warnings(action="ignore"):  # It warns that it uses no indexes.
                 for key, schema in self._indexes.items():
                     client.create_payload_index(name, key, schema)
             for _, points in self._requests(chain([first], batches)):
@@ -47,7 +47,7 @@ class FolderTarget(QdrantTarget, LocalTarget):
             client.update_collection(name, metadata=self._whole(self.record()))
 
     def keep_record(self, path: Path) -> None:
-        """It is in the collection's metadata, as on a server."""
+        """Do nothing, since the record is in the collection's metadata, as on a server."""
 
     def check(self, overwrite: bool, inputs: Iterable[object]) -> None:
         if self._joins:
@@ -90,7 +90,7 @@ class FolderTarget(QdrantTarget, LocalTarget):
             raise InputError(f"{self.name}: an alias has that name; choose another")
 
     def _join(self, new: Path, overwrite: bool) -> None:
-        """A client sees only the collections that meta.json lists, so that is moved in last."""
+        """Move a new collection into the folder. Its listing in meta.json is moved in last."""
         meta, addition = read_meta(self._folder), read_meta(new)
         for key in ("collections", "text_indexes"):
             meta.get(key, {}).pop(self._collection, None)

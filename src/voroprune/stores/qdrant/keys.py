@@ -1,4 +1,4 @@
-"""Which API key a server may see."""
+"""Decides which API key a server may see."""
 
 import os
 import re
@@ -13,7 +13,7 @@ _owners: dict[str, str] = {}
 
 
 def origin_of(url: str) -> str | None:
-    """SCHEME://HOST:PORT, if that can be told."""
+    """Return a URL's SCHEME://HOST:PORT, or None if it is malformed."""
     try:
         parts = urlsplit(url)
         host, port = parts.hostname, parts.port or _PORTS[parts.scheme]
@@ -23,7 +23,7 @@ def origin_of(url: str) -> str | None:
 
 
 def key_for(origin: str) -> str | None:
-    """The key that names this server, or else the one key, unless another server has taken it."""
+    """Return the key named for this server, or else the general one unless another took it."""
     for entry in os.environ.get(NAMED_KEYS, "").split():
         place, _, key = entry.partition("=")
         if not key or not origin_of(place):
@@ -32,13 +32,13 @@ def key_for(origin: str) -> str | None:
                 "between entries"
             )
         if origin_of(place) == origin:
-            return _checked(key, NAMED_KEYS)
+            return _check_key(key, NAMED_KEYS)
     key = os.environ.get(ONE_KEY, "").strip()
-    return _checked(key, ONE_KEY) if key and _owners.get(key, origin) == origin else None
+    return _check_key(key, ONE_KEY) if key and _owners.get(key, origin) == origin else None
 
 
 def accepted(key: str, origin: str) -> None:
-    """A server took this key, so no other gets it unless it is named for that one too."""
+    """Note that a server took this key, so that another gets it only if it is named for it."""
     _owners.setdefault(key, origin)
 
 
@@ -48,8 +48,8 @@ def how_to_give(origin: str) -> str:
     return f"set {ONE_KEY}, or {named}" if owner == origin else f"{ONE_KEY} is {owner}'s: {named}"
 
 
-def _checked(key: str, variable: str) -> str:
-    """The HTTP library would quote a key that it cannot send."""
+def _check_key(key: str, variable: str) -> str:
+    """Refuse a key that HTTP cannot carry, since the HTTP library's error would quote it."""
     if not re.fullmatch(r"[ -~]+", key):
         raise InputError(f"{variable}: a key has characters that HTTP cannot carry; copy it again")
     return key

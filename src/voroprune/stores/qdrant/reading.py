@@ -1,4 +1,4 @@
-"""Points as documents. A run reads its source several times, so they are fetched once and kept."""
+"""Reads points as documents. A run reads its source many times, so they are fetched once."""
 
 import base64
 import json
@@ -38,10 +38,10 @@ from voroprune.stores.qdrant.settings import (
 )
 
 PAYLOAD = "payload"
-"""The column with each point's payload, as JSON."""
+"""This column holds each point's payload, as JSON."""
 
 REST = "qdrant_point"
-"""The column with each point's other vectors and its shard key, as JSON."""
+"""This column holds each point's other vectors and its shard key, as JSON."""
 
 _MOST_POINTS = 1024
 
@@ -51,7 +51,7 @@ class QdrantStore(Store):
     own_data = (PAYLOAD, REST)
 
     def __init__(self, address: Address, is_mine: bool = False) -> None:
-        """:param is_mine: the caller is the run that writes it, so it may be incomplete."""
+        """Open a collection. With `is_mine`, the run that writes it may open it unfinished."""
         self.server = Server(address.place) if is_url(address.place) else None
         if self.server:
             self._open_served(self.server)
@@ -68,11 +68,14 @@ class QdrantStore(Store):
         codec = codec_of(self.params, bool(self.server))
         self.dtype, self.row_bytes = codec.dtype, codec.row_bytes(self.params.size, codec.dtype)
         self._digest = xxh3_128()
-        self._has_numbers = True
+        self._has_integer_ids = True
 
     def blocks(self, indices: np.ndarray | None = None) -> Iterator[Block]:
         for first, block in self._snapshot.blocks(indices):
-            yield first, _numbered(block) if self._has_numbers else block
+            yield (
+                first,
+                block.replaced(ids=block.ids.astype("u8")) if self._has_integer_ids else block,
+            )
 
     def sizes(self) -> np.ndarray:
         return self._snapshot.sizes()
@@ -132,23 +135,22 @@ class QdrantStore(Store):
 
     @cached_property
     def _snapshot(self) -> ParquetStore:
+        """A temporary Parquet copy of all points, which is fetched on first use."""
         with ExitStack() as stack:
             file = stack.enter_context(scratch()) / "points.parquet"
             write_parquet(progress.counted(self._pages(), "Fetching"), file)
             weakref.finalize(self, stack.pop_all().close)
         return ParquetStore(str(file))
 
-    def _points(self, values: int) -> Iterator[Point]:
-        return self.server.points(values) if self.server else stored_points(Path(self.name))
-
     def _pages(self) -> Iterator[Collection]:
         before, fetched = self._count(), 0
-        for points in _grouped(self._points(BATCH_VALUES)):
+        stream = self.server.points(BATCH_VALUES) if self.server else stored_points(Path(self.name))
+        for points in _in_pages(stream):
             page = self._documents(points)
             texts = [column.to_pylist() for column in page.columns.values()]
             self._digest.update(json.dumps([page.ids.tolist(), page.lengths.tolist()]).encode())
             self._digest.update(json.dumps(texts).encode() + page.vectors.tobytes())
-            self._has_numbers &= _are_numbered(points)
+            self._has_integer_ids &= all(isinstance(point.id, int) for point in points)
             fetched += len(points)
             yield page
         # Points that come or go meanwhile change the count, but do not make the scroll fall short.
@@ -159,7 +161,7 @@ class QdrantStore(Store):
             )
 
     def _count(self) -> int:
-        """How many points a scroll must give. A local folder's rows are all listed anyway."""
+        """Return how many points a scroll must give. A local folder needs no check, and gets 0."""
         count, hidden = self.server.count() if self.server else (0, 0)
         if hidden:
             raise InputError(
@@ -190,14 +192,14 @@ class QdrantStore(Store):
         lengths = [len(document) for document in documents[1:]]
         rows = np.concatenate(documents)
         if self.metric == "cosine":
-            _normalise(rows)
+            _normalise_rows(rows)
         page = Collection(rows, lengths, None, None, columns)
         page.ids = strings(ids)
         return page
 
 
 def point_id(name: int | str) -> int | str:
-    """Qdrant takes only unsigned integers and UUIDs, so any other id is hashed into a UUID."""
+    """Return an id that Qdrant takes. All but unsigned integers and UUIDs are hashed to a UUID."""
     if re.fullmatch(r"0|[1-9][0-9]{0,19}", str(name)) and int(name) < 1 << 64:
         return int(name)
     if re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", str(name)):
@@ -206,7 +208,7 @@ def point_id(name: int | str) -> int | str:
 
 
 def as_json(value: Any) -> Any:
-    """A value of a payload that JSON has no type for."""
+    """Convert a payload's value that JSON has no type for."""
     if isinstance(value, bytes):
         raise InputError("a column holds bytes, which a Qdrant payload cannot; drop that column")
     if isinstance(value, set | frozenset):
@@ -214,8 +216,8 @@ def as_json(value: Any) -> Any:
     return value.isoformat() if hasattr(value, "isoformat") else str(value)
 
 
-def _grouped(points: Iterable[Point]) -> Iterator[list[Point]]:
-    """At least one group, which may be empty."""
+def _in_pages(points: Iterable[Point]) -> Iterator[list[Point]]:
+    """Group points into pages. There is at least one page, which may be empty."""
     group: list[Point] = []
     size = 0
     for point in points:
@@ -227,16 +229,8 @@ def _grouped(points: Iterable[Point]) -> Iterator[list[Point]]:
     yield group
 
 
-def _normalise(rows: np.ndarray) -> None:
-    """As they are scored. `turbo4` gives other lengths back, and so may an old client's files."""
+def _normalise_rows(rows: np.ndarray) -> None:
+    """Normalise rows in place, as Qdrant scores them. `turbo4` and old clients give other norms."""
     norms = row_norms(rows)
     is_off = (np.abs(norms - 1) > 1e-3) & (norms > 0) & np.isfinite(norms)
     rows[is_off] /= norms[is_off, None]
-
-
-def _are_numbered(points: list[Point]) -> bool:
-    return all(isinstance(point.id, int) for point in points)
-
-
-def _numbered(page: Collection) -> Collection:
-    return page.replaced(ids=page.ids.astype("u8"))

@@ -1,4 +1,4 @@
-"""A collection on a server, whose metadata calls it incomplete until it is whole."""
+"""Writes a collection on a server. Its metadata marks it incomplete until it is whole."""
 
 import secrets
 from collections.abc import Callable, Iterable, Iterator
@@ -26,7 +26,7 @@ from voroprune.stores.qdrant.target import MOST_POINTS, QdrantTarget
 from voroprune.stores.record import Record
 
 SPARE = "-voroprune-spare"
-"""Ends the name of the copy that exists while a collection is replaced."""
+"""This suffix ends the name of the copy that exists while a collection is replaced."""
 
 _SET_LATER = {"read_fan_out_factor", "read_fan_out_delay_ms"}
 
@@ -44,7 +44,7 @@ class ServerTarget(QdrantTarget):
 
     def check(self, overwrite: bool, inputs: Iterable[object]) -> None:
         for given in filter(is_url, inputs):
-            with suppress(InputError):  # it is no collection
+            with suppress(InputError):  # This URL is not a collection.
                 self._inputs.add(Server(str(given)).name)
         if self._is_taken(overwrite):
             self.require_replaceable()
@@ -52,7 +52,8 @@ class ServerTarget(QdrantTarget):
 
     def write(self, batches: Iterable[Collection], overwrite: bool, most_bytes: float) -> None:
         batches, spare = iter(batches), self._spare()
-        batches = chain([next(batches)], batches)  # which may take long, so the name is tried after
+        # The first batch may take long, so the name is checked again after it.
+        batches = chain([next(batches)], batches)
         if self._is_taken(overwrite):
             self._replace(batches, spare)
         else:
@@ -84,7 +85,7 @@ class ServerTarget(QdrantTarget):
             self.require_replaceable()
 
     def _is_taken(self, overwrite: bool) -> bool:
-        """Whether a whole collection has the name. Refuses one that must stay whatever it holds."""
+        """Return whether a complete collection has the name, and refuse one that must stay."""
         aliases, model = self._server.aliases(), self._model
         if behind := aliases.get(self._collection):
             raise InputError(f"{self.name}: it is an alias of {behind!r}; choose another name")
@@ -105,7 +106,7 @@ class ServerTarget(QdrantTarget):
         return "incomplete" not in note
 
     def _replace(self, batches: Iterable[Collection], spare: "ServerTarget") -> None:
-        """Qdrant cannot rename, so the old one goes only once a spare holds all of the new one."""
+        """Fill a spare collection before replacing the old one, since Qdrant cannot rename."""
         with scratch() as folder:
             write_parquet(batches, folder / "new.parquet")
             new, record = ParquetStore(str(folder / "new.parquet")), self.record()
@@ -127,7 +128,7 @@ class ServerTarget(QdrantTarget):
                 ) from None
 
     def _fill(self, batches: Iterable[Collection], record: Callable[[], bytes]) -> None:
-        """In place of whatever has the name. A failure leaves nothing, or an incomplete one."""
+        """Replace whatever has the name. A failure leaves nothing, or an incomplete collection."""
         batches = iter(batches)
         first = next(batches)
         self._note, self._sent = {"incomplete": secrets.token_hex(8)}, dict[object, int]()
@@ -150,7 +151,7 @@ class ServerTarget(QdrantTarget):
 
     def _create(self, width: int) -> None:
         server, model = self._server, self._model
-        # A try whose answer was lost may have done its work, and then the next one is refused.
+        # A try whose answer was lost may have succeeded, and then the retry is refused.
         try:
             server.call("create_collection", **self._settings(width, self._note))
         except InputError:
@@ -188,6 +189,7 @@ class ServerTarget(QdrantTarget):
             )
 
     def _require_mine(self) -> Any:
+        """Return the collection's info, and refuse if another run has taken it over."""
         if note_in((info := self._server.call("get_collection")).config) != self._note:
             raise InputError(f"{self.name}: another run is writing it; let that one end")
         return info
@@ -199,7 +201,7 @@ class ServerTarget(QdrantTarget):
             yield batch
 
     def _as_stored(self, content: bytes) -> bytes:
-        """The record with the marks of what is read back, since TurboQuant changes some signs."""
+        """Update the record's marks to what is read back, since TurboQuant changes some signs."""
         if not content or not self._sent:
             return content
         stored = QdrantStore(Address("qdrant", self.name, self._field), is_mine=True)

@@ -10,7 +10,7 @@ from voroprune.codecs.base import Floats
 from voroprune.errors import InputError
 
 NOTE = "voroprune"
-"""The key in a collection's metadata. It holds `incomplete`, or else `vector` and `record`."""
+"""This key of a collection's metadata holds `incomplete`, or else `vector` and `record`."""
 
 METRICS = {models.Distance.COSINE: "cosine", models.Distance.DOT: "dot"}
 
@@ -18,7 +18,7 @@ _TURBO_BITS = {models.Datatype.TURBO4: 4, models.Datatype.TURBO8: 8, models.Data
 
 
 class Point(NamedTuple):
-    """As a server and a local folder both give it. The only vector has the name ''."""
+    """A point from a server or a local folder. An unnamed vector has the name ''."""
 
     id: int | str
     vectors: dict[str, Any]
@@ -32,14 +32,14 @@ class Point(NamedTuple):
 
     @property
     def size(self) -> int:
-        """The numbers in its dense vectors."""
+        """The number of floats in its dense vectors."""
         dense = [vector for vector in self.vectors.values() if vector and isinstance(vector, list)]
         return sum(len(vector) * np.size(vector[0]) for vector in dense)
 
 
 @dataclass(frozen=True)
 class Turbo(Floats):
-    """Floats that the server turns into a few bits a number, and one float for their scale."""
+    """Floats that the server quantises to a few bits each, with one float for a vector's scale."""
 
     bits: int
 
@@ -48,7 +48,7 @@ class Turbo(Floats):
 
 
 def codec_of(params: models.VectorParams | None, is_server: bool) -> Floats:
-    """Local mode notes a datatype, and does not apply it."""
+    """Return the codec of a multivector. Local mode records a datatype but does not apply it."""
     datatype = params.datatype if params and is_server else None
     if datatype in _TURBO_BITS:
         return Turbo(np.dtype(np.float32), _TURBO_BITS[datatype])
@@ -56,7 +56,7 @@ def codec_of(params: models.VectorParams | None, is_server: bool) -> Floats:
 
 
 def settings_of(info: models.CollectionInfo) -> models.CreateCollection:
-    """What would create a collection like this one."""
+    """Return the settings that would create a collection like this one."""
     config = info.config.model_dump(exclude_none=True)
     config |= config.pop("params") | {"optimizers_config": config.pop("optimizer_config", None)}
     known = models.CreateCollection.model_fields
@@ -64,7 +64,7 @@ def settings_of(info: models.CollectionInfo) -> models.CreateCollection:
 
 
 def strict_mode(config: models.CollectionConfig) -> Any:
-    """The limits that are in force."""
+    """Return the limits that are in force, which are none unless strict mode is on."""
     strict = config.strict_mode_config
     return strict if strict and strict.enabled else models.StrictModeConfig()
 
@@ -77,7 +77,7 @@ def note_in(config: models.CollectionConfig | models.CreateCollection) -> dict[s
 def multivector(
     settings: models.CreateCollection, field: str | None
 ) -> tuple[str, models.VectorParams]:
-    """The one that is named, or the only one, or the one that voroprune wrote."""
+    """Choose the multivector that is named, or the only one, or the one that voroprune wrote."""
     named = settings.vectors if isinstance(settings.vectors, dict) else {"": settings.vectors}
     found = {name: params for name, params in named.items() if params and params.multivector_config}
     if not found:

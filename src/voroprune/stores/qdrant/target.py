@@ -18,19 +18,19 @@ from voroprune.stores.qdrant.reading import PAYLOAD, REST, QdrantStore, as_json,
 from voroprune.stores.qdrant.settings import NOTE, codec_of
 
 REQUEST_BYTES = 8 << 20
-"""A quarter of what a server takes by default."""
+"""A request is at most a quarter of what a server takes by default."""
 
 MOST_POINTS = 1024
 
-_MOST_VALUES = (1 << 20) - 1  # in one multivector, on a server
-_VALUE_BYTES = 24  # of a float in JSON
+_MOST_VALUES = (1 << 20) - 1  # A server takes this many floats in one multivector.
+_VALUE_BYTES = 24  # A float takes about this many bytes in JSON.
 _RENAMED = {"vectors": "vectors_config", "sparse_vectors": "sparse_vectors_config"}
 
 
 class QdrantTarget(Target):
-    """With no model to follow, the collection scores by dot product, like MaxSim."""
+    """A new collection with the settings of `model`, or without one scored by dot product."""
 
-    # Every request for the collection's settings brings the record, which so stays within 1 MB.
+    # Every request for the settings also brings the record, so it is kept within 1 MB.
     most_marks, record_growth = 80_000, 4 / 3
 
     _collection: str
@@ -54,7 +54,7 @@ class QdrantTarget(Target):
         )
 
     def _settings(self, width: int, note: dict[str, str]) -> dict[str, Any]:
-        """The arguments of `create_collection`. The note takes the place of the source's."""
+        """Return the arguments of `create_collection`, with `note` in place of the source's."""
         params = models.VectorParams(
             size=max(1, width),
             distance=models.Distance.DOT,
@@ -66,16 +66,16 @@ class QdrantTarget(Target):
         return given | {"metadata": (settings.metadata or {}) | {NOTE: note}}
 
     def _whole(self, record: bytes) -> dict[str, Any]:
-        """The metadata to set once every point is there."""
+        """Return the metadata to set once every point is there."""
         return {NOTE: {"vector": self._field, "record": base64.b64encode(record).decode()}}
 
     def _requests(
         self, batches: Iterable[Collection], most: int = MOST_POINTS
     ) -> Iterator[tuple[Any, list[models.PointStruct]]]:
-        return _grouped((point for batch in batches for point in self._points(batch)), most)
+        return _in_requests((point for batch in batches for point in self._points(batch)), most)
 
     def _points(self, batch: Collection) -> Iterator[tuple[Any, models.PointStruct, int]]:
-        """Each point after its shard key, and about its size in a request."""
+        """Yield each document's shard key, its point, and roughly its bytes in a request."""
         batch = batch.without_padding()
         token_data = {name: data for name, data in batch.token_data.items() if name != POSITIONS}
         records = to_record_batch(batch.replaced(token_data=token_data, members=None))
@@ -102,7 +102,7 @@ class QdrantTarget(Target):
                 vectors[field] = (
                     models.SparseVector(**vector) if isinstance(vector, dict) else vector
                 )
-            if len(document):  # a multivector may be missing, but not empty
+            if len(document):  # A multivector may be missing, but not empty.
                 vectors[self._field] = document.tolist()
             id_ = point_id(name)
             if str(id_) != str(name):
@@ -112,10 +112,10 @@ class QdrantTarget(Target):
             yield key, point, document.size * _VALUE_BYTES + len(text)
 
 
-def _grouped(
+def _in_requests(
     points: Iterable[tuple[Any, models.PointStruct, int]], most: int
 ) -> Iterator[tuple[Any, list[models.PointStruct]]]:
-    """Points that can be sent together, after their shard key."""
+    """Group points into requests, and yield each shard key with its points."""
     waiting: dict[Any, list[models.PointStruct]] = defaultdict(list)
     count = total = 0
     for key, point, size in points:
