@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib import import_module, metadata
 from pathlib import Path
 
 import numpy as np
@@ -85,7 +86,16 @@ def test_the_demo_shows_quality_falling_with_size(command):
         ("shrink good.npz out --keep 0.5 --save-profile nan.npz/p", "nan.npz/p"),
         ("shrink good.npz nan.npz --keep 0.5", "nan.npz: it exists"),
         ("shrink good.npz out --keep 0.5 --ranking good.npz", "not a ranking"),
-        ("prune good.npz", "invalid choice"),
+        ("prune good.npz", "No such command 'prune'"),
+        ("", "Missing command; see 'voroprune --help'"),
+        ("shrink good.npz --keep 0.5", "Missing argument 'TARGET'; see 'voroprune shrink --help'"),
+        ("shrink good.npz --kep --keep 0.5", "--kep"),
+        ("shrink good.npz out --keep 0.5 0.25", "extra argument (0.25)"),
+        ("shrink good.npz out --keep 0.5 --save-profile --json", "--save-profile needs a value"),
+        ("shrink good.npz out --keep -0.5", "keep must be"),
+        ("shrink good.npz out --keep 0.5 --method wart", "no method 'wart'"),
+        ("evaluate good.npz good.npz", "Missing option '--queries'"),
+        ("curve good.npz --json --csv", "two formats"),
     ],
 )
 def test_bad_input_gets_one_line_and_no_output(command, line, message):
@@ -103,8 +113,79 @@ def test_bad_input_gets_one_line_and_no_output(command, line, message):
 
     status, out, err = command(*line.split())
     assert (status, out, err.count("\n")) == (2, "", 1)
+    assert err.startswith("voroprune: error: ")
     assert message in err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("line", "arguments", "options"),
+    [
+        ("curve in", ["in"], {}),
+        ("curve ~/*.npz --seed 0 --relu", ["~/*.npz"], {"seed": 0, "relu": True}),
+        (
+            "curve in --keep 0.5 25% --method ward my:Own --probes 1,000",
+            ["in"],
+            {"keep": [0.5, 0.25], "method": ["ward", "my:Own"], "probes": 1000},
+        ),
+        ("curve --keep=50% in --keep 0.1", ["in"], {"keep": [0.5, 0.1]}),
+        ("report in page --method idf lp", ["in", "page"], {"method": ["idf", "lp"]}),
+        ("explain --keep 25% in -5 --query -7", ["in", "-5"], {"keep": 0.25, "query": "-7"}),
+        ("explain --query=-a=b in -- --json", ["in", "--json"], {"query": "-a=b"}),
+        ("evaluate a --queries q b --exhaustive", ["a", "b"], {"queries": "q", "exhaustive": True}),
+    ],
+)
+def test_the_library_gets_what_was_typed_and_no_more(
+    command, monkeypatch, line, arguments, options
+):
+    calls = []
+    monkeypatch.setattr(voroprune, line.split()[0], lambda *a, **k: calls.append((list(a), k)))
+    assert command(*line.split())[0] == 0
+    assert calls == [(arguments, options)]
+
+
+def test_a_methods_module_is_found_in_the_working_folder(command, monkeypatch):
+    Path("local_method.py").write_text("NAME = 'found'")
+    monkeypatch.setattr(sys, "path", [folder for folder in sys.path if folder])
+    monkeypatch.setattr(voroprune, "curve", lambda *_, **__: import_module("local_method").NAME)
+    before = sys.path.copy()
+    with pytest.raises(ModuleNotFoundError):
+        command("curve", "in", "--method", "ward")
+    assert command("curve", "in", "--method", "ward", "local_method:Own") == (0, "found\n", "")
+    assert sys.path == before
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [
+        (BrokenPipeError("the server hung up"), 1, "the server hung up"),
+        (KeyboardInterrupt(), 130, "interrupted"),
+    ],
+)
+def test_other_failures_have_their_own_status(command, monkeypatch, error, status, message):
+    def fail(_):
+        raise error
+
+    monkeypatch.setattr(voroprune, "curve", fail)
+    assert command("curve", "in") == (status, "", f"voroprune: error: {message}\n")
+
+
+def test_a_reader_that_has_left_is_no_failure():
+    reading, writing = os.pipe()
+    os.close(reading)
+    line = [sys.executable, "-m", "voroprune", "--help"]
+    done = subprocess.run(line, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_help_and_version(command):
+    assert command("--version") == (0, f"voroprune {metadata.version('voroprune')}\n", "")
+    names = [line.split()[0] for line in command("-h")[1].split("Commands:\n")[1].splitlines()]
+    helps = {name: command(name, "-h")[1] for name in names}
+    assert all("--json" in text for text in helps.values())
+    assert "Budget:\n  --keep SHARE" in helps["shrink"]
+    assert "--exhaustive" not in helps["evaluate"]
 
 
 def test_progress_goes_to_stderr_on_a_terminal(command, files, monkeypatch):
@@ -123,7 +204,7 @@ def test_help_loads_no_heavy_library():
         check=True,
     )
     assert "--max-error" in trace.stdout
-    assert "numpy" not in trace.stderr
+    assert not [name for name in ("numpy", "numba", "rich") if f" {name}\n" in trace.stderr]
 
 
 @pytest.mark.parametrize("has_user_cache", [True, False])

@@ -1,23 +1,21 @@
-"""The `voroprune` command: arguments and printing only."""
+"""The `voroprune` command. This file turns what happens into output and an exit status."""
 
-import json
 import os
 import re
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
 
-from voroprune.cli import commands
-from voroprune.cli.arguments import build_parser
-from voroprune.core import progress
+import click
+
+from voroprune.cli.commands import PROGRAM
 from voroprune.core.display import printable
 from voroprune.errors import InputError
 
-# The library's messages name Python's keywords.
+# The library's messages name Python's keywords, which are shown here as flags.
 _NAMES = r"(max|min)_(error|per_doc|doc_error|grade|overlap|ndcg)|per_doc|(step|batch)_size"
 _NAMES += r"|beam_width|work_dir|(?<=budget: )keep|(?<=max_error, )size"
-_KEYWORD = re.compile(rf"(?<!\S)({_NAMES})(?=[ ,;]|$)")
+_KEYWORD = rf"(?<!\S)({_NAMES})(?=[ ,;]|$)"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -30,20 +28,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         if signal.getsignal(kill) != signal.SIG_IGN  # as under nohup
     }
     try:
-        options = vars(build_parser().parse_args(argv))
-        command, as_json = getattr(commands, options.pop("command")), options.pop("json", False)
-        if as_json and options.get("csv"):
-            raise InputError("--json and --csv are two formats; give one")
-        with progress.shown() if sys.stderr.isatty() else nullcontext():
-            facts, text = command(**options)
-        output, encoding = json.dumps(facts, indent=2) if as_json else text, sys.stdout.encoding
-        encoding = encoding or "utf-8"
-        try:
-            print(output.encode(encoding, "backslashreplace").decode(encoding), flush=True)
-        except BrokenPipeError:  # the reader, such as `head`, has all that it wants
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # Click's own `main` would word the errors its way, and expand wildcards on Windows.
+        with PROGRAM.make_context("voroprune", list(sys.argv[1:] if argv is None else argv)) as ctx:
+            output, encoding = PROGRAM.invoke(ctx), sys.stdout.encoding or "utf-8"
+        print(output.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except click.exceptions.Exit as shown:  # The help or the version has been printed.
+        return shown.exit_code
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "voroprune"
+        return _fail(f"{error.format_message().rstrip('.')}; see '{command} --help'", 2)
     except InputError as error:
-        return _fail(_KEYWORD.sub(lambda word: f"--{word[0].replace('_', '-')}", str(error)), 2)
+        return _fail(re.sub(_KEYWORD, lambda word: f"--{word[0].replace('_', '-')}", str(error)), 2)
     except OSError as error:
         return _fail(str(error), 1)
     except MemoryError:
