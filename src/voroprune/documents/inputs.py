@@ -115,6 +115,8 @@ def _common_type(docs: Iterable[Any]) -> np.dtype | None:
 
 @dataclass
 class _NamedSource:
+    """A source with the name that error messages should use for it."""
+
     name: str
     content: Collection | Source
 
@@ -175,6 +177,7 @@ class _ArraySource:
         yield template, group
 
     def _documents(self) -> Iterator[np.ndarray]:
+        """Yield each document as a checked array, with its masked rows zeroed."""
         index = 0
         masks = chain(self.masks or (), repeat(None))
         for item in self.docs:

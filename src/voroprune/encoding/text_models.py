@@ -42,6 +42,8 @@ class TextModel(ABC):
 
 
 class _SentenceTransformers(TextModel):
+    """A model loaded as a sentence-transformers `MultiVectorEncoder`."""
+
     def __init__(
         self,
         model_class: Any,
@@ -91,6 +93,8 @@ class _SentenceTransformers(TextModel):
 
 
 class _Pylate(TextModel):
+    """A model loaded as PyLate's `ColBERT`."""
+
     def __init__(
         self, name: str, length: int | None, query_length: int | None, attention: bool
     ) -> None:

@@ -16,11 +16,15 @@ _FRESH, _CAP = 1, 2
 
 
 class MeanError(NamedTuple):
+    """An estimate of Mean Error, with its standard error."""
+
     value: float
     standard_error: float
 
 
 class Tail(NamedTuple):
+    """The 99th percentile and the maximum of some errors."""
+
     p99: float
     max: float
 

@@ -123,8 +123,7 @@ def staged(
     real = target.resolve()
     # A rename is atomic only within one file system, so work beside the target.
     with claimed(beside(real, "partial"), target) as work:
-        # While the old target is the only copy, it stays out of the work folder, which users may
-        # delete.
+        # The old target waits outside the work folder, which users may delete.
         new, old = work / "new", real.with_name(f"{real.name[:40]}.replaced-{_path_hash(real)}")
 
         def tidy() -> None:

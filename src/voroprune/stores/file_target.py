@@ -16,6 +16,8 @@ _OWN_ARRAYS = ("vectors", "lengths", "ids", "members", "member_lengths")
 
 
 class FileTarget(LocalTarget):
+    """Local files, in the format that the path's suffix names, or else a folder."""
+
     takes_dtype = True
     guards_full = False  # A folder of files is replaced as freely as a single file.
 

@@ -26,6 +26,8 @@ _RECORD_ARRAY = "_voroprune_record"
 
 
 class NumpyStore(Store):
+    """A collection held as the arrays `vectors` and `lengths`, and perhaps others."""
+
     path: Path
 
     def __init__(self, path: Path) -> None:

@@ -39,6 +39,8 @@ class _RowGroup(NamedTuple):
 
 
 class ParquetStore(TableStore):
+    """A Parquet file or a folder of parts, on disk or in object storage."""
+
     format = "parquet"
     is_shareable = True
 
@@ -226,6 +228,7 @@ class ParquetStore(TableStore):
 def write_parquet(
     batches: Iterable[Collection], path: Path, record: Callable[[], bytes] | None = None
 ) -> None:
+    """Write batches to one file in row groups of about 8 MB, with the record in its footer."""
     tables = map(to_record_batch, batches)
     first = next(tables)
     # Statistics of nested columns would take a third of the time, and no one filters by them.

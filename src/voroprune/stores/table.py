@@ -19,6 +19,8 @@ Records = tuple[str, int, pa.RecordBatch]
 
 
 class TableStore(Store):
+    """A store that turns Arrow rows into documents. Subclasses supply the rows in `records`."""
+
     schema: pa.Schema
     vector_column = "vectors"
 

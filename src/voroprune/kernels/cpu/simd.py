@@ -21,6 +21,8 @@ LANES = 16 if "+avx512f" in _FEATURES else 8
 
 
 class Vector(types.Type):
+    """The Numba type of `lanes` values that are processed at once."""
+
     def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype = dtype
         self.lanes = lanes
@@ -29,6 +31,8 @@ class Vector(types.Type):
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
+    """Tell Numba to hold a `Vector` as an LLVM vector."""
+
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))

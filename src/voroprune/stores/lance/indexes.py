@@ -19,6 +19,8 @@ _ELEMENTS_VERSION = 3
 
 
 class Index(NamedTuple):
+    """What `create_index` needs to build one index."""
+
     name: str
     column: str
     config: Any

@@ -30,6 +30,8 @@ _CURE = "the index is empty, damaged or half written, so copy or build it again"
 
 
 class Chunk(NamedTuple):
+    """A run of documents, with their lengths and where their codes and residuals lie."""
+
     lengths: np.ndarray
     codes: Stored
     residuals: Stored

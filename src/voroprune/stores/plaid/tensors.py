@@ -118,6 +118,7 @@ def _strides(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _torch_tensors(path: Path) -> list[Stored]:
+    """Locate the tensors of a .pt file, which is a zip of one pickle and the raw storages."""
     with path.open("rb") as file, zipfile.ZipFile(file) as archive:
         members = {info.filename.partition("/")[2]: info for info in archive.infolist()}
         if "data.pkl" not in members or members["data.pkl"].file_size > _LONGEST_PICKLE:

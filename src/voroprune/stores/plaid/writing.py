@@ -44,6 +44,8 @@ _HEADER_BYTES = 2048  # This allows for the headers and JSON of a chunk, or of t
 
 
 class PlaidTarget(LocalTarget):
+    """A PLAID index that keeps its source's centroids, and is laid out for the same engine."""
+
     metric = "cosine"
     takes_nbits = True
     codec: PlaidCodec

@@ -113,6 +113,7 @@ class Server:
         )
 
     def _retried(self, request: str, *arguments: Any, **options: Any) -> Any:
+        """Make a request, waiting out rate limits and retrying failures that may pass."""
         pauses, failure = iter(PAUSES), ""
         for _ in range(_MOST_WAITS):
             try:

@@ -34,6 +34,8 @@ class _Fields(dict):
 
 
 class _Unpickler(pickle.Unpickler):
+    """Unpickle a point, refusing everything but plain values and the client's models."""
+
     def find_class(self, module: str, name: str) -> type:
         if module == "qdrant_client.http.models.models":
             return _Fields

@@ -24,6 +24,8 @@ from voroprune.stores.qdrant.target import QdrantTarget
 
 
 class FolderTarget(QdrantTarget, LocalTarget):
+    """A collection to be written in a local storage folder."""
+
     def __init__(self, address: Address, model: QdrantStore | None) -> None:
         QdrantTarget.__init__(self, address, model)
         self._folder, name = qdrant_folder(Path(address.place).absolute())

@@ -47,6 +47,8 @@ _MOST_POINTS = 1024
 
 
 class QdrantStore(Store):
+    """One multivector of a collection, on a server or in a local storage folder."""
+
     format = "qdrant"
     own_data = (PAYLOAD, REST)
 
@@ -143,6 +145,7 @@ class QdrantStore(Store):
         return ParquetStore(str(file))
 
     def _pages(self) -> Iterator[Collection]:
+        """Fetch all points as batches, hashing them on the way, and check that none was missed."""
         before, fetched = self._count(), 0
         stream = self.server.points(BATCH_VALUES) if self.server else stored_points(Path(self.name))
         for points in _in_pages(stream):

@@ -32,6 +32,8 @@ _SET_LATER = {"read_fan_out_factor", "read_fan_out_delay_ms"}
 
 
 class ServerTarget(QdrantTarget):
+    """A collection to be written on a Qdrant server."""
+
     def __init__(self, address: Address, model: QdrantStore | None) -> None:
         super().__init__(address, model)
         self.path = None
@@ -150,6 +152,7 @@ class ServerTarget(QdrantTarget):
             self._server.call("delete_collection")
 
     def _create(self, width: int) -> None:
+        """Create the collection with its source's settings, shard keys and payload indexes."""
         server, model = self._server, self._model
         # A try whose answer was lost may have succeeded, and then the retry is refused.
         try:
