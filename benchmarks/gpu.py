@@ -120,7 +120,7 @@ def speeds(docs: Collection, queries: Collection, sizes: Sizes) -> Iterator[Row]
     tensors = list(vectors.split(docs.lengths.tolist()))
     few, corpus = tensors[: sizes.baseline], Corpus(docs, int(docs.lengths.max()), True)
     for count in sizes.probes:
-        method = GpuVoronoi(Settings("voronoi", count), {}, corpus)
+        method = GpuVoronoi(Settings("voronoi", options={"probes": count}), {}, corpus)
         ours = timed(method.rank_tensors, vectors, docs.lengths)
         whole = timed(voroprune.rank, docs, probes=count, device="cuda")
         what = f"Rank at {count:,} probes"

@@ -61,7 +61,7 @@ def variants(full: Path, name: str, folder: Path) -> dict[str, Path]:
         store = open_store(paths[label])
         codes = [Ragged(store.codes_of(chunk.codes), chunk.lengths) for chunk in store.chunks]
         lists = inverted_file(
-            lambda: iter(codes), len(store.codec.centroids), np.int32, folder / "pids"
+            lambda: iter(codes), len(store.quantiser.centroids), np.int32, folder / "pids"
         )
         save_torch(paths[label] / "ivf.pid.pt", *lists)
     for fewer in (bits for bits in (2, 1) if bits < nbits):
@@ -117,7 +117,7 @@ def overheads(data: Dataset, folder: Path) -> str:
             2,
         )
         bare = seconds(lambda d=docs: voroprune.shrink(d, keep=0.25), 2)
-        centroids = f"{len(store.codec.centroids):,}"
+        centroids = f"{len(store.quantiser.centroids):,}"
         rows.append(
             [store.format, centroids, f"{whole:.1f} s", f"{bare:.1f} s", f"{1 - bare / whole:.0%}"]
         )

@@ -22,16 +22,17 @@ from voroprune.io.texts import read_texts, text_file
 from voroprune.methods.base import Settings
 from voroprune.methods.baselines.dominance import is_dominated, principal
 from voroprune.pipeline.budget import Budget, Removals
-from voroprune.pipeline.goals.quality import GOALS, smallest_share
+from voroprune.pipeline.searches.quality import GOALS, smallest_share
+from voroprune.pipeline.settings import settings_for
 from voroprune.studies.curves import Curve, point_of
 from voroprune.studies.sweep import Study, studied
 
 ABLATIONS = {
-    "voronoi-static": (Settings("voronoi-static"), False),
-    "step size 4": (Settings("voronoi", step_size=4), False),
-    "step size 16": (Settings("voronoi", step_size=16), False),
-    "per document": (Settings("voronoi"), True),
-    "1,000 probes": (Settings("voronoi", probes=1000), False),
+    "voronoi-static": (settings_for("voronoi-static", {}), False),
+    "step size 4": (settings_for("voronoi", {"step_size": 4}), False),
+    "step size 16": (settings_for("voronoi", {"step_size": 16}), False),
+    "per document": (settings_for("voronoi", {}), True),
+    "1,000 probes": (settings_for("voronoi", {"probes": 1000}), False),
 }
 SUBSAMPLE_VECTORS = 40_000
 SUBSAMPLE_METHODS = ("voronoi", "voronoi-beam", "lp", "attention", "first-k")
@@ -50,8 +51,10 @@ def measured(study: Study, settings: Settings, shares, per_doc: bool = False) ->
 def whole(data: Dataset) -> dict:
     """The main methods, the cheap baselines and the ablations, on every document."""
     with studied(data.docs, data.queries, data.qrels) as study:
-        runs = {"voronoi": measured(study, Settings("voronoi"), EVERY_SHARE)}
-        runs |= {name: measured(study, Settings(name), SHARES) for name in ("ward", *BASELINES)}
+        runs = {"voronoi": measured(study, settings_for("voronoi", {}), EVERY_SHARE)}
+        runs |= {
+            name: measured(study, settings_for(name, {}), SHARES) for name in ("ward", *BASELINES)
+        }
         runs |= {
             name: measured(study, how, SHARES, per_doc)
             for name, (how, per_doc) in ABLATIONS.items()
@@ -73,7 +76,8 @@ def split_trials(data: Dataset) -> list[dict]:
     with studied(data.docs, data.queries, data.qrels) as study:
         rungs = [0.96 * 0.5 ** (step / 4) for step in range(19)]
         ladder = [
-            outcome.lightened() for outcome in study.sweep(Settings("refit", effort="fast"), rungs)
+            outcome.lightened()
+            for outcome in study.sweep(settings_for("refit", {"effort": "fast"}), rungs)
         ]
     shares, results = np.array([outcome.vectors for outcome in ladder]) / len(data.docs.vectors), []
     for option, target in TARGETS:
@@ -135,7 +139,10 @@ def subsample(data: Dataset) -> dict:
     docs = Encoder(length=data.length, attention=True)(ids, [texts[id_] for id_ in ids])
     # The paper's LP is made for ReLU scoring. Like the paper, we apply it to ColBERTv2 as it is.
     with studied(docs, data.queries, data.qrels) as study:
-        runs = {name: measured(study, Settings(name), (0.5, 0.0625)) for name in SUBSAMPLE_METHODS}
+        runs = {
+            name: measured(study, settings_for(name, {}), (0.5, 0.0625))
+            for name in SUBSAMPLE_METHODS
+        }
     return {"documents": len(docs), "runs": runs, "analysis": voroprune.analyse(docs).to_dict()}
 
 

@@ -39,7 +39,9 @@ def digest(result: object) -> str:
         for part in (result, result.positions, result.members):
             found.update(b"" if part is None else part.values.tobytes() + part.lengths.tobytes())
         result = result.report
-    found.update(json.dumps(result.to_dict(), sort_keys=True).encode())
+    facts = result.to_dict()
+    facts.pop("disk_bytes_after", None)  # which the wording of a record's header changes
+    found.update(json.dumps(facts, sort_keys=True).encode())
     return found.hexdigest()
 
 

@@ -304,7 +304,9 @@ def test_a_method_travels_without_its_tensors(docs):
     from voroprune.methods.gpu.voronoi import GpuVoronoi
 
     documents = voroprune.read(docs[1:2])
-    method = GpuVoronoi(Settings(probes=64), {}, Corpus(documents, 12, True))
+    method = GpuVoronoi(
+        Settings("voronoi", options={"probes": 64}), {}, Corpus(documents, 12, True)
+    )
     (plan,) = method.rank_all(documents)
     assert b"torch" not in (sent := pickle.dumps(method))
     assert np.array_equal(pickle.loads(sent).rank_all(documents)[0].order, plan.order)

@@ -12,7 +12,7 @@ from scipy import stats
 import voroprune
 from voroprune import InputError
 from voroprune.evaluation.intervals import lower_bound
-from voroprune.pipeline.goals.quality import smallest_share
+from voroprune.pipeline.searches.quality import smallest_share
 
 
 def own_errors(docs, small, count=20_000):

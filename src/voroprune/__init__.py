@@ -1,63 +1,17 @@
-"""Shrink late-interaction indexes without re-encoding or training."""
+"""Shrink late-interaction indexes without re-encoding or training, and see what that costs.
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+>>> import voroprune
+>>> from voroprune.demo import load_sample
+>>> docs, queries, qrels = load_sample()
+>>> small = voroprune.shrink(docs, keep=0.25)
+>>> voroprune.evaluate(docs, small, queries).overlap.value > 0.75
+True
 
-if TYPE_CHECKING:
-    from voroprune.core.collection import Collection
-    from voroprune.documents.files import read, write
-    from voroprune.encoding.encoder import encode
-    from voroprune.errors import InputError
-    from voroprune.evaluation import evaluate, maxsim
-    from voroprune.page import report
-    from voroprune.pipeline import Profile, Ranking, rank, shrink
-    from voroprune.studies.curves import curve
-    from voroprune.studies.explanation import explain
-    from voroprune.studies.survival import analyse
+`shrink` makes a smaller collection and `evaluate` measures it. `curve` and `report` show what many
+budgets would cost, `explain` and `analyse` which tokens go, and `Scorer` adds a method.
+"""
 
-__all__ = [
-    "Collection",
-    "InputError",
-    "Profile",
-    "Ranking",
-    "analyse",
-    "curve",
-    "encode",
-    "evaluate",
-    "explain",
-    "maxsim",
-    "rank",
-    "read",
-    "report",
-    "shrink",
-    "write",
-]
+import lazy_loader
 
-# Imported on first use, so that `voroprune --help` does not wait for NumPy and Numba.
-_HOMES = {
-    "Collection": "core.collection",
-    "InputError": "errors",
-    "Profile": "pipeline",
-    "Ranking": "pipeline",
-    "analyse": "studies.survival",
-    "curve": "studies.curves",
-    "encode": "encoding.encoder",
-    "evaluate": "evaluation",
-    "explain": "studies.explanation",
-    "report": "page",
-    "maxsim": "evaluation",
-    "rank": "pipeline",
-    "read": "documents.files",
-    "shrink": "pipeline",
-    "write": "documents.files",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'voroprune' has no attribute {name!r}")
-    return getattr(import_module(f"voroprune.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+# Names are imported on first use, so that `voroprune --help` does not wait for NumPy and Numba.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

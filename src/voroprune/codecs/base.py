@@ -1,7 +1,8 @@
 """What a codec is, and the codec for rows of floats."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,25 +12,35 @@ from voroprune.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class Codec:
-    """How a target holds vectors. Workers apply it, so that what is measured is what is stored."""
+    """How a target holds vectors. This base class keeps them as they are.
+
+    The workers apply it, so that what is measured is what is stored.
+    """
+
+    arrays: ClassVar[tuple[str, ...]] = ()
+    """The names of the token data that hold the stored bytes, unless those are the vectors."""
 
     def row_bytes(self, width: int, dtype: np.dtype) -> int:
         return width * dtype.itemsize
 
     def fitted(self, shrink: Callable[[], Collection], tokens: Collection) -> "Codec":
-        """This form, adjusted to what `shrink` makes of a few documents' `tokens`."""
+        """Return this codec, adjusted to what `shrink` makes of a few documents' `tokens`."""
         return self
 
+    def encode(self, small: Collection, tokens: Collection) -> dict[str, np.ndarray]:
+        """Return the arrays that the target stores for `small`, which was made of `tokens`."""
+        return {"vectors": small.vectors}
+
+    def decode(self, encoded: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Return the vectors that the target gives back for those arrays."""
+        return encoded["vectors"]
+
     def stored(self, small: Collection, tokens: Collection) -> Collection:
-        """`small`, which was made of `tokens`, with the vectors that the target will give back."""
-        return small
-
-    def without_vectors(self, stored: Collection) -> Collection:
-        """For a checkpoint: less whatever `with_vectors` can restore."""
-        return stored
-
-    def with_vectors(self, stored: Collection) -> Collection:
-        return stored
+        """Return `small` as the target will give it back, with its bytes in the token data."""
+        vectors = self.decode(encoded := self.encode(small, tokens))
+        if self.arrays:  # such a store has room for nothing else
+            return Collection(vectors, small.lengths, small.ids, encoded, None, small.metadata)
+        return small if vectors is small.vectors else small.replaced(vectors=vectors)
 
 
 @dataclass(frozen=True)
@@ -41,9 +52,9 @@ class Floats(Codec):
     def row_bytes(self, width: int, dtype: np.dtype) -> int:
         return width * self.dtype.itemsize
 
-    def stored(self, small: Collection, tokens: Collection) -> Collection:
+    def encode(self, small: Collection, tokens: Collection) -> dict[str, np.ndarray]:
         if small.vectors.dtype == self.dtype:
-            return small
+            return {"vectors": small.vectors}
         with np.errstate(over="ignore"):
             vectors = small.vectors.astype(self.dtype)
         is_lost = np.isinf(vectors).any(axis=1) | (token_rows(vectors) != token_rows(small.vectors))
@@ -53,4 +64,4 @@ class Floats(Codec):
                 f"document {document!r} has values beyond the range of {self.dtype}; "
                 "choose a wider dtype"
             )
-        return small.replaced(vectors=vectors)
+        return {"vectors": vectors}

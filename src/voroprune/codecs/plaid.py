@@ -1,6 +1,6 @@
 """The codec of all PLAID engines: a centroid's number, and a few bits for each dimension."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -66,13 +66,14 @@ class PlaidCodec(Codec):
     """Vectors as an index holds them. Those that a method left alone keep their bytes.
 
     :param nbits: asks for new buckets, of this many bits.
-    :param is_new: `codec` has such buckets, so that no stored residual is valid.
+    :param is_new: `quantiser` has such buckets, so that no stored residual is valid.
     """
 
     quantiser: Quantiser
     code_bytes: int
     nbits: int | None
     is_new: bool = False
+    arrays = (CODES, RESIDUALS)
 
     def row_bytes(self, width: int, dtype: np.dtype) -> int:
         return self.code_bytes + width * (self.nbits or self.quantiser.nbits) // 8
@@ -86,7 +87,7 @@ class PlaidCodec(Codec):
         residuals = small.vectors - self.quantiser.centroids[self._codes(small, tokens)]
         return replace(self, quantiser=self.quantiser.refitted(residuals, self.nbits), is_new=True)
 
-    def stored(self, small: Collection, tokens: Collection) -> Collection:
+    def encode(self, small: Collection, tokens: Collection) -> dict[str, np.ndarray]:
         codes, residuals = small.token_data[CODES], small.token_data[RESIDUALS]
         if self.is_new or small.members is not None:
             best = self._codes(small, tokens)
@@ -96,15 +97,10 @@ class PlaidCodec(Codec):
                 is_same = (small.vectors == tokens.vectors[rows]).all(axis=1)
                 best[is_same], encoded[is_same] = codes[is_same], residuals[is_same]
             codes, residuals = best, encoded
-        token_data = {CODES: codes, RESIDUALS: residuals}
-        return self.with_vectors(small.replaced(token_data=token_data, columns=None, members=None))
+        return {CODES: codes, RESIDUALS: residuals}
 
-    def without_vectors(self, stored: Collection) -> Collection:
-        return stored.replaced(vectors=np.zeros((len(stored.vectors), 1), np.float16))
-
-    def with_vectors(self, stored: Collection) -> Collection:
-        data = stored.token_data
-        return stored.replaced(vectors=self.quantiser.decode(data[CODES], data[RESIDUALS]))
+    def decode(self, encoded: Mapping[str, np.ndarray]) -> np.ndarray:
+        return self.quantiser.decode(encoded[CODES], encoded[RESIDUALS])
 
     def _codes(self, small: Collection, tokens: Collection) -> np.ndarray:
         """The best of its members' centroids for each vector. All others would take far longer."""

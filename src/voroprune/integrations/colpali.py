@@ -7,7 +7,7 @@ import numpy as np
 from voroprune.errors import InputError, needing
 from voroprune.integrations.pooling import Origin, Pooling
 from voroprune.io.paths import PathLike
-from voroprune.pipeline import Profile
+from voroprune.pipeline.profile import Profile
 
 with needing("this plug-in", "colpali-engine>=0.3.18"):
     import torch

@@ -14,8 +14,8 @@ from voroprune.kernels.gpu.tensors import Tokens, device_for
 from voroprune.methods import gpu_method
 from voroprune.methods.base import Corpus
 from voroprune.methods.gpu.base import LONGEST, GpuMethod, wide_type
-from voroprune.pipeline import Profile
 from voroprune.pipeline.budget import Removals
+from voroprune.pipeline.profile import Profile
 
 
 class Layout(NamedTuple):

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from voroprune.api import shrink
 from voroprune.core.collection import Collection, are_nearly_unit, strays
 from voroprune.core.parallel import workers
 from voroprune.documents.inputs import as_array
 from voroprune.errors import InputError
 from voroprune.io.paths import PathLike
 from voroprune.kernels.gpu import is_gpu
-from voroprune.methods import DEFAULT, method_named
-from voroprune.methods.base import Corpus, Settings
-from voroprune.pipeline import Profile, shrink
+from voroprune.methods import DEFAULT
+from voroprune.methods.base import Corpus
 from voroprune.pipeline.budget import Budget, Cut
-from voroprune.pipeline.profile import LazySequel, Sequel
-from voroprune.pipeline.settings import checked_settings, require_agreement
+from voroprune.pipeline.profile import LazySequel, Profile, Sequel
+from voroprune.pipeline.settings import read_options, require_agreement, settings_for
 
 if TYPE_CHECKING:
     from voroprune.integrations.gpu_pooling import Layout
@@ -43,22 +43,22 @@ class Pooling:
         protect: int | None = None,
         device: str = "cpu",
     ) -> None:
-        self.profile = Profile.load(profile) if isinstance(profile, str | os.PathLike) else profile
-        self._in_use = self.profile and _for_any_batch(self.profile)
+        if isinstance(profile, str | os.PathLike):
+            profile = Profile.load(profile, method)
+        self.profile, self._in_use = profile, profile and _for_any_batch(profile)
         self._device, self._on_gpu = device, None
         if is_gpu(device):
             from voroprune.integrations.gpu_pooling import GpuPooling
 
-            settings = self.profile.settings if self.profile else Settings(method)
-            method_named(settings.method or DEFAULT, device)
+            (profile.settings if profile else settings_for(method, {})).method_class(device)
             # Holding each document's error under a cap is a search, which the pipeline runs.
             budget = self.profile.budget if self.profile else Budget()
             self._on_gpu = GpuPooling() if budget.max_doc_error is None else None
         if self.profile:
-            if not (keep is max_per_doc is method is norms is None):
+            if not (keep is max_per_doc is norms is None):
                 raise InputError("a profile is a budget and a method; give nothing else with it")
-            if protect is not None:
-                require_agreement({"protect": protect}, self.profile.settings, "profile")
+            given = read_options(method=method, protect=protect)
+            require_agreement(given, self.profile.settings.as_dict(), "profile")
             return
         if keep is None and max_per_doc is None:
             raise InputError("give a budget: keep, max_per_doc or profile")
@@ -66,10 +66,10 @@ class Pooling:
             raise InputError("norms 'folded' needs one scale for all documents; give a profile")
         # Without a corpus, refit has no pool, and each document's own tokens are its probes.
         effort = "fast" if (method or DEFAULT) == "refit" else None
-        self._settings = checked_settings(
-            Settings(method, protect=protect or 0, norms=norms, effort=effort)
+        self._settings = settings_for(
+            method, read_options(protect=protect, norms=norms, effort=effort)
         )
-        if needs := method_named(str(self._settings.method)).needs:
+        if needs := self._settings.method_class().needs:
             raise InputError(
                 f"the method {method!r} needs {needs[0]!r}, which a plug-in never sees"
             )
@@ -118,7 +118,7 @@ class Pooling:
         key = width, is_unit
         if key not in self._profiles:
             corpus = Corpus(Collection(np.empty((0, width), np.float32), []), 0, is_unit)
-            kind = method_named(str(self._settings.method))
+            kind = self._settings.method_class()
             with workers(1) as pool:
                 method = kind(self._settings, kind.learn(self._settings, corpus, pool), corpus)
                 learned = method.calibrated([], pool, lambda _: corpus.sample).learned

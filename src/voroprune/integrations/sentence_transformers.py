@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 from voroprune.errors import needing
 from voroprune.integrations.pooling import Pooling
 from voroprune.io.paths import PathLike
-from voroprune.pipeline import Profile
+from voroprune.pipeline.profile import Profile
 
 with needing("this plug-in", "sentence-transformers>=6.3"):
     from sentence_transformers.multi_vector_encoder.modules import BaseTokenPooling

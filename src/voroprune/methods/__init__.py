@@ -1,13 +1,15 @@
 """The methods, by name. Each is imported when it is asked for."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, TypeAlias
 
 from voroprune.errors import InputError
-from voroprune.kernels.gpu import is_gpu
 
 if TYPE_CHECKING:
     from voroprune.methods.base import Method
+
+MethodLike: TypeAlias = "str | type[Method]"
 
 DEFAULT = "refit"
 METHODS = {
@@ -35,13 +37,33 @@ NORMS = ("unit", "free", "folded")
 EFFORTS = ("fast", "normal", "high")
 
 
-def method_named(name: str, device: str = "cpu") -> "type[Method]":
-    if name not in METHODS:
-        raise InputError(f"there is no method {name!r}; choose from {', '.join(METHODS)}")
-    if is_gpu(device):
-        return gpu_method(name)
-    module, _, attribute = METHODS[name].rpartition(".")
-    return getattr(import_module(f"voroprune.methods.{module}"), attribute)
+def find_method(method: MethodLike) -> "type[Method]":
+    """Return the class that a name, a `module:Class` or a class stands for."""
+    from voroprune.methods.base import Method
+
+    if isinstance(method, str) and method in METHODS:
+        module, _, attribute = METHODS[method].rpartition(".")
+        return getattr(import_module(f"voroprune.methods.{module}"), attribute)
+    found: object = method
+    if isinstance(method, str) and ":" in method:
+        try:
+            found = resolve_name(method)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise InputError(f"the method {method!r} cannot be imported ({error})") from None
+    if isinstance(found, type) and issubclass(found, Method):
+        return found
+    raise InputError(
+        f"there is no method {method!r}; choose from {', '.join(METHODS)}, or give a subclass of "
+        "voroprune.Scorer or voroprune.Method, which the command takes as module:Class"
+    )
+
+
+def name_of(method: MethodLike) -> str:
+    """Return what reports and profiles call a method. This imports nothing."""
+    if isinstance(method, str):
+        return method
+    kind = method if isinstance(method, type) else type(method)
+    return f"{kind.__module__}:{kind.__qualname__}"
 
 
 def gpu_method(name: str) -> "type[Method]":

@@ -1,10 +1,11 @@
-"""What every method is: learn from a sample, rank one document, reduce one document."""
+"""What every method is: it learns from a sample, ranks documents, and reduces them."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from voroprune.core.parallel import Workers
 from voroprune.core.ragged import Ragged
 from voroprune.errors import InputError
 from voroprune.kernels.cpu.rows import directions
+from voroprune.kernels.gpu import is_gpu
+from voroprune.methods import METHODS, NORMS, gpu_method
 
 _PIECE_ROWS = 4096
 
@@ -22,18 +25,49 @@ WHOLE_SHARD = 1 << 30
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """The options that decide how a document is ranked and reduced."""
+    """A method by name, and all that decides how it ranks and reduces a document.
 
-    method: str | None = None
-    probes: int | np.ndarray | None = None
+    :param protect: how many leading tokens of a document stay as they are.
+    :param options: a value for each of the method's own `Method.options`.
+    :param kind: the method's class. It is None for an outside method that only a file has named.
+    """
+
+    method: str
     seed: int = 0
     protect: int = 0
-    relu: bool = False
-    step_size: int = 1
-    norms: str | None = None
-    effort: str | None = None
-    beam_width: int | None = None
-    stopwords: list[str] | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    kind: "type[Method] | None" = field(default=None, repr=False)
+
+    @property
+    def is_outside(self) -> bool:
+        return self.method not in METHODS
+
+    @property
+    def relu(self) -> bool:
+        """Whether a negative score counts as 0, which Mean Error must then follow."""
+        return bool(self.options.get("relu"))
+
+    def method_class(self, device: str = "cpu") -> "type[Method]":
+        if self.kind is None:
+            raise InputError(
+                f"the profile was made with the outside method {self.method!r}, and a profile "
+                "never runs code by itself; if you trust that method, name it with --method"
+            )
+        return gpu_method(self.method) if is_gpu(device) else self.kind
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"method": self.method, "seed": self.seed, "protect": self.protect, **self.options}
+
+    def without_probes(self) -> "Settings":
+        return replace(
+            self, options={o: None if o == "probes" else v for o, v in self.options.items()}
+        )
+
+    def to_record(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Return the settings as JSON fields, and the probes apart if they are an array."""
+        if isinstance(probes := self.options.get("probes"), np.ndarray):
+            return self.without_probes().as_dict(), {"probes": probes}
+        return self.as_dict(), {}
 
 
 class Corpus(NamedTuple):
@@ -58,9 +92,9 @@ class Corpus(NamedTuple):
     keeps_scale: bool = False
 
     def norms(self, settings: Settings) -> str:
-        """Unit vectors stay so if their store is unknown, since it may normalise them."""
+        """Choose the lengths of merged vectors. Unit stays unit, as a store may normalise."""
         is_unit = self.metric == "cosine" or (self.is_unit and self.metric != "dot")
-        return settings.norms or ("unit" if is_unit else "free")
+        return settings.options["norms"] or ("unit" if is_unit else "free")
 
     @property
     def width(self) -> int:
@@ -68,10 +102,10 @@ class Corpus(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """One document's way down to a single vector.
+    """The steps by which one document goes down to a single vector.
 
     :param order: every row, first removed first. Protected rows come last.
-    :param costs: the rising cost of each step; infinite where a row is never removed.
+    :param costs: the cost of each step, in sorted order; infinite where a row is never removed.
     :param heirs: for a method that merges, the row that takes over at each step.
     """
 
@@ -80,10 +114,27 @@ class Plan(NamedTuple):
     heirs: np.ndarray | None = None
 
 
+@dataclass(frozen=True)
+class Plans:
+    """The plans of many documents, end to end. Those of a large collection are backed by files."""
+
+    order: Ragged
+    costs: Ragged
+    heirs: Ragged | None = None
+
+    def __getitem__(self, document: int) -> Plan:
+        return next(self.of(np.array([document])))
+
+    def of(self, indices: np.ndarray) -> Iterator[Plan]:
+        """Yield copies, which hold on to nothing large."""
+        parts = [p.take(indices) for p in (self.order, self.costs, self.heirs) if p is not None]
+        return map(Plan, *(Ragged(np.array(part.values), part.lengths) for part in parts))
+
+
 class Reduction(NamedTuple):
     """One document, made smaller.
 
-    :param rows: in rising order, the row that each vector is, or is most central to it.
+    :param rows: in sorted order, the row that each vector is, or that is most central to it.
     :param vectors: the new vectors, unless they are those rows as they were.
     :param members: for a method that merges, the vector that stands for each row.
     """
@@ -94,7 +145,7 @@ class Reduction(NamedTuple):
 
 
 class Example(NamedTuple):
-    """A sampled document, with the number of vectors that the budget leaves it."""
+    """A document with its plan, and the number of vectors that the budget leaves it."""
 
     document: np.ndarray
     plan: Plan
@@ -105,28 +156,39 @@ Storing = Callable[[list[Reduction]], Ragged]
 """Turns a reduction of each example into the vectors that the target would give back."""
 
 
-class Method(ABC):
-    """Documents arrive without padding and not empty, as float32 or float64, from many threads.
+class Method:
+    """A way to shrink documents. A subclass needs only `rank`; `Scorer` is simpler still.
 
-    A result may depend on the settings, on what was learned and on that document alone.
+    Documents arrive without padding and not empty, as float32 or float64, from many threads. A
+    result may depend on the settings, on what was learned and on that document alone.
+
+    >>> class Thin(Method):  # keeps every second token for as long as it can
+    ...     def rank(self, document):
+    ...         costs = np.arange(len(document)) % 2.0
+    ...         order = np.argsort(costs, kind="stable")
+    ...         return Plan(order, np.append(costs[order[:-1]], np.inf))
+    >>> import voroprune
+    >>> voroprune.shrink([np.eye(6)], keep=0.5, method=Thin).positions[0].tolist()
+    [1, 3, 5]
     """
 
-    options: ClassVar[tuple[str, ...]] = ()
-    """The settings that apply, besides `seed` and `protect`."""
+    options: ClassVar[Mapping[str, Any]] = {}
+    """The method's own keywords of `shrink`, with their defaults. A profile stores them as JSON."""
 
     needs: ClassVar[tuple[str, ...]] = ()
-    """The token data that `rank` gets after the document."""
+    """The names of the token data that `rank` gets after the document."""
 
     own_cut: ClassVar[float | None] = None
     """With no budget, removals that cost less than this are made."""
 
     merges: ClassVar[bool] = False
+    """Whether plans have `heirs`, and reductions have `vectors` and `members`."""
 
     takes_queries: ClassVar[bool] = False
     """Whether `learn` makes use of `Corpus.queries`."""
 
     ranks_by_probes: ClassVar[bool] = False
-    """Whether costs change with the probes, and so in `portable`."""
+    """Whether costs change with the probes, so that `portable` needs a cut of its own."""
 
     def __init__(
         self, settings: Settings, learned: Mapping[str, np.ndarray], corpus: Corpus
@@ -136,9 +198,53 @@ class Method(ABC):
         self.calibration: tuple[float, ...] = ()
 
     @classmethod
-    def learn(cls, settings: Settings, corpus: Corpus, pool: Workers) -> dict[str, np.ndarray]:
-        """What a profile must record, for later documents to be treated alike."""
+    def check_options(cls, options: Mapping[str, Any]) -> None:
+        """Raise an `InputError` at a value that the method cannot take."""
+        require_choice("norms", options.get("norms"), NORMS)
+
+    @classmethod
+    def learn(cls, settings: Settings, corpus: Corpus, workers: Workers) -> dict[str, np.ndarray]:
+        """Return what the method needs of the corpus. A profile keeps it for later documents."""
         return {}
+
+    def rank(self, document: np.ndarray, *token_data: np.ndarray) -> Plan:
+        raise InputError(f"the method {self.settings.method!r} must define rank or rank_batch")
+
+    def rank_batch(self, documents: Ragged, *token_data: Ragged) -> Plans:
+        plans: list[Any] = [self.rank(*parts) for parts in zip(documents, *token_data, strict=True)]
+        types = (np.int64, documents.values.dtype, np.int64)[: 3 if self.merges else 2]
+        return Plans(*(Ragged.of([p[i] for p in plans], dtype) for i, dtype in enumerate(types)))
+
+    def calibrate(
+        self, examples: Sequence[Example], workers: Workers, stored: Storing
+    ) -> dict[str, float]:
+        """Return the values that depend on the budget. `reduce` finds them in `learned`."""
+        return {}
+
+    def reduce(self, document: np.ndarray, plan: Plan, count: int) -> Reduction:
+        return Reduction(np.sort(plan.order[-count:]))
+
+    def reduce_batch(self, examples: Sequence[Example]) -> list[Reduction]:
+        return [self.reduce(*example) for example in examples]
+
+    def carried(self, rows: np.ndarray) -> np.ndarray:
+        """Return what becomes of rows that are not reduced: protected ones, or a short document."""
+        return rows
+
+    def notes(self) -> list[str]:
+        """Return what the report should tell the user about this run."""
+        return []
+
+    @property
+    def norms(self) -> str | None:
+        """The lengths that vectors get: `unit`, `folded` or `free`; None if they keep theirs."""
+        return None
+
+    @property
+    def folding_axis(self) -> np.ndarray | None:
+        return None
+
+    # The next four serve profiles.
 
     @classmethod
     def is_sound(cls, settings: Settings, learned: Mapping[str, np.ndarray], width: int) -> bool:
@@ -151,65 +257,45 @@ class Method(ABC):
         return False
 
     def portable(
-        self, examples: Sequence[Example], pool: Workers
+        self, examples: Sequence[Example], workers: Workers
     ) -> tuple[Settings, dict[str, np.ndarray]]:
-        """Settings and arrays that give like results, with stand-ins for those vectors."""
+        """Return settings and arrays that give like results, with stand-ins for those vectors."""
         return self.settings, self.learned
 
     @classmethod
     def restored(
-        cls, settings: Settings, learned: dict[str, np.ndarray], corpus: Corpus, pool: Workers
+        cls, settings: Settings, learned: dict[str, np.ndarray], corpus: Corpus, workers: Workers
     ) -> dict[str, np.ndarray]:
-        """Portable arrays, with the vectors of this full corpus in place of their stand-ins."""
+        """Return portable arrays with the vectors of this corpus in place of their stand-ins."""
         return learned
 
-    @property
-    def norms(self) -> str | None:
-        """The lengths that vectors get: `unit`, `folded` or `free`; None if they keep theirs."""
-        return None
+    # The rest serve the pipeline.
 
-    @property
-    def folding_axis(self) -> np.ndarray | None:
-        return None
-
-    @abstractmethod
-    def rank(self, document: np.ndarray, *token_data: np.ndarray) -> Plan: ...
-
-    def rank_all(self, documents: Ragged, *token_data: Ragged) -> list[Plan]:
-        return [self.rank(*parts) for parts in zip(documents, *token_data, strict=True)]
-
-    def reduce_all(self, examples: Sequence[Example]) -> list[Reduction]:
-        return [self.reduce(*example) for example in examples]
-
-    def piece_rows(self, fair_share: int) -> int:
-        """How many vectors a worker should take at once."""
-        probes = self.settings.probes
-        slowness = 1 + (len(probes) if isinstance(probes, np.ndarray) else probes or 0) // 20_000
-        return min(1 + _PIECE_ROWS // slowness, fair_share)
-
-    def calibrated(self, examples: Sequence[Example], pool: Workers, stored: Storing) -> Self:
-        """A copy that has learned what `calibrate` finds."""
-        method, found = copy(self), self.calibrate(examples, pool, stored)
+    def calibrated(self, examples: Sequence[Example], workers: Workers, stored: Storing) -> Self:
+        """Return a copy that has learned what `calibrate` finds."""
+        method, found = copy(self), self.calibrate(examples, workers, stored)
         method.learned = self.learned | {name: np.array(value) for name, value in found.items()}
         method.calibration = tuple(map(float, found.values()))
         return method
 
-    def calibrate(
-        self, examples: Sequence[Example], pool: Workers, stored: Storing
-    ) -> dict[str, float]:
-        """What depends on the budget. `reduce` finds it in `learned`."""
-        return {}
+    def piece_rows(self, fair_share: int) -> int:
+        """How many vectors a worker should take at once."""
+        probes = self.settings.options.get("probes")
+        slowness = 1 + (len(probes) if isinstance(probes, np.ndarray) else probes or 0) // 20_000
+        return min(1 + _PIECE_ROWS // slowness, fair_share)
 
-    def reduce(self, document: np.ndarray, plan: Plan, count: int) -> Reduction:
-        return Reduction(np.sort(plan.order[-count:]))
+    def code(self) -> object:
+        """Changes when an outside method is edited, so that its checkpoints are not used again."""
+        if not self.settings.is_outside:
+            return type(self).__name__
+        with suppress(OSError, TypeError):
+            return inspect.getsource(inspect.getmodule(type(self)) or type(self))
+        return id(type(self))
 
-    def carried(self, rows: np.ndarray) -> np.ndarray:
-        """What becomes of rows that are not reduced: protected ones, or a whole short document."""
-        return rows
 
-    def notes(self) -> list[str]:
-        """What the report should tell the user about this run."""
-        return []
+def require_choice(option: str, value: object, choices: Sequence[str]) -> None:
+    if value not in (None, *choices):
+        raise InputError(f"{option} must be one of {', '.join(choices)}, not {value!r}")
 
 
 def require_short(corpus: Corpus, limit: int, settings: Settings) -> None:

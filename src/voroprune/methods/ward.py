@@ -1,6 +1,7 @@
 """Token pooling at its strongest: Ward's clustering, one corpus-wide cut, no shortened means."""
 
 from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,13 +21,17 @@ from voroprune.methods.merging import merge_plan, merged
 
 
 class Ward(Method):
-    options = ("norms",)
+    options: ClassVar = {"norms": None}
     merges = True
 
     @classmethod
-    def learn(cls, settings: Settings, corpus: Corpus, pool: Workers) -> dict[str, np.ndarray]:
-        if settings.norms == "folded":
+    def check_options(cls, options: Mapping[str, Any]) -> None:
+        super().check_options(options)
+        if options["norms"] == "folded":
             raise InputError("norms 'folded' applies to the method 'refit' only; choose another")
+
+    @classmethod
+    def learn(cls, settings: Settings, corpus: Corpus, workers: Workers) -> dict[str, np.ndarray]:
         return {"is_unit": np.array(corpus.norms(settings) == "unit")}
 
     @classmethod

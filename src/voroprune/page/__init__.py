@@ -18,10 +18,10 @@ from voroprune.io.paths import PathLike, as_path
 from voroprune.io.privacy import Privacy
 from voroprune.io.qrels import Qrels
 from voroprune.io.tokens import vocabulary_of
-from voroprune.methods import DEFAULT, MAIN_METHODS
-from voroprune.methods.base import Settings
+from voroprune.methods import DEFAULT, MAIN_METHODS, MethodLike
 from voroprune.page import charts
 from voroprune.page.details import hurt_queries, short, viewer_data
+from voroprune.pipeline.settings import settings_for
 from voroprune.stores.address import local_path
 from voroprune.stores.base import Store
 from voroprune.studies.cells import Grid
@@ -70,6 +70,7 @@ def report(
     queries: Documents | None = None,
     qrels: Qrels | None = None,
     *,
+    method: "MethodLike | Sequence[MethodLike]" = (),
     model: str | None = None,
     ids: PathLike | Sequence[Any] | None = None,
     vocabulary: PathLike | None = None,
@@ -79,6 +80,12 @@ def report(
 ) -> Page:
     """Try four methods at several budgets, and write what they cost as one HTML file.
 
+    >>> from voroprune.demo import load_sample
+    >>> docs, queries, qrels = load_sample()
+    >>> report(docs[:40], "page.html", queries[:20]).path.name
+    'page.html'
+
+    :param method: further methods to draw beside those. None of them is recommended.
     :param grid: for patches, (rows, columns) and perhaps the number of tokens before them.
     """
     if as_path(page, "the page").suffix.lower() not in (".html", ".htm"):
@@ -91,21 +98,21 @@ def report(
         "vocabulary": vocabulary,
         "threads": threads,
     }
+    more = [method] if isinstance(method, str | type) else method
+    methods = {each.method: each for each in (settings_for(one, {}) for one in (*METHODS, *more))}
     with studied(docs, queries, qrels, most_queries=_QUERIES, **options) as study:
         shape = Grid.of(grid, study.survey.sample.lengths)
         known = vocabulary_of(study.survey.sample, vocabulary)
         points, outcomes = [], {}
         for shares in (SHARES, [LIGHTEST]):  # the lightest is the slowest, and seldom the answer
-            for method in METHODS:
-                for share, outcome in zip(
-                    shares, study.sweep(Settings(method), shares), strict=True
-                ):
+            for name, settings in methods.items():
+                for share, outcome in zip(shares, study.sweep(settings, shares), strict=True):
                     points.append(point_of(study, share, outcome))
-                    outcomes[method, share] = outcome.lightened()
+                    outcomes[name, share] = outcome.lightened()
             best, is_safe = _recommended(points)
             if is_safe:
                 break
-    points.sort(key=lambda point: (METHODS.index(point.method), -point.keep))
+    points.sort(key=lambda point: (list(methods).index(point.method), -point.keep))
     result = Page(
         as_path(page).absolute(), best, is_safe, _command(study, best), Curve.of(study, points)
     )
@@ -174,7 +181,6 @@ def _rendered(
         curve=page.curve,
         name=study.source.name if isinstance(study.source, Store) else None,
         rule={"overlap": LEAST_OVERLAP, "ndcg": LEAST_NDCG},
-        methods=METHODS,
         charts=charts.all_charts(page.curve, best, by_position, by_kind),
         sampled=len(sample),
         errors=chosen.errors,
@@ -189,6 +195,6 @@ def _rendered(
             for place in worst
         ],
         queries=hurt_queries(study, chosen, vocabulary, _HURT_MOST),
-        merger=merged.run.method.settings.method,
+        merger=merged.reducer.method.settings.method,
         viewer=viewer | {"start": round(100 * best.keep)},
     )

@@ -59,7 +59,7 @@ def _by_size(curve: Curve, best: Point, measure: str) -> Markup:
     for method, points, look in _series(curve):
         values, lows, highs = zip(*(getattr(point, measure) for point in points), strict=True)
         kept = [point.kept for point in points]
-        axes.fill_between(kept, lows, highs, color=_COLOURS[method], alpha=0.13, linewidth=0)
+        axes.fill_between(kept, lows, highs, color=look["color"], alpha=0.13, linewidth=0)
         axes.plot(kept, values, **look)
     ring = {"markersize": 13, "fillstyle": "none", "color": _COLOURS["text"], "zorder": 9}
     axes.plot(best.kept, getattr(best, measure).value, "o", **ring)
@@ -98,8 +98,11 @@ def _survival(groups: list[Group], title: str) -> Markup:
 
 def _series(curve: Curve) -> Iterator[tuple[str, list[Point], dict[str, Any]]]:
     for number, (method, points) in enumerate(groupby(curve.points, lambda point: point.method)):
-        look = {"color": _COLOURS[method], "marker": _MARKERS[method], "zorder": 8 - number}
-        yield method, list(points), look
+        colour = _COLOURS[method if method in _MARKERS else "text"]
+        marker = _MARKERS.get(method, "PXv*"[number % 4])
+        look = {"color": colour, "marker": marker, "zorder": 8 - number}
+        # A legend leaves out a name that starts with an underscore, as `__main__:Mine` does.
+        yield re.sub(r"[^\w.-]", "", method.rpartition(":")[2]).lstrip("_"), list(points), look
 
 
 def _axes() -> Any:
@@ -112,7 +115,7 @@ def _axes() -> Any:
 
 
 def _svg(axes: Any, name: str) -> Markup:
-    """No text of the user's gets into a chart, so it is safe as markup."""
+    """Of the user's text, a chart has only the plain letters of a method's name, so it is safe."""
     axes.figure.savefig(out := io.StringIO(), format="svg", transparent=True)
     svg = re.sub(r"(?s)<metadata>.*</metadata>|<style.*</style>", "", out.getvalue())
     svg = re.sub(r'(id="|url\(#|href="#)', rf"\g<1>{name}-", svg[svg.index("<svg") :])

@@ -41,6 +41,10 @@ class Budget:
         return self.goals not in ([], ["keep"])
 
     @property
+    def is_quality(self) -> bool:
+        return self.min_overlap is not None or self.min_ndcg is not None
+
+    @property
     def keeps_all(self) -> bool:
         return self.keep == 1 and self.max_per_doc is None
 
@@ -97,10 +101,18 @@ class Cut(NamedTuple):
     ties: int = 0
 
 
+class Choice(NamedTuple):
+    """A cut, with what the report should say of how it was chosen."""
+
+    cut: Cut
+    remarks: tuple[str, ...] = ()
+    is_met: bool = True
+
+
 class Removals:
     """Every removal on offer in a corpus.
 
-    :param costs: for each document, the rising cost of having one vector fewer.
+    :param costs: for each document, the sorted cost of having one vector fewer.
     :param floors: what each document must keep, besides what the budget's limits say.
     """
 
@@ -114,8 +126,18 @@ class Removals:
     ) -> None:
         self._costs = costs
         self._digests = digests
+        self._budget = budget
         limits = budget.limits(costs.lengths, protect)
         self.fewest, self.most = (np.maximum(limit, floors) for limit in limits)
+
+    def direct_cut(self, own_cut: float | None = None) -> Cut:
+        """Return the cut of a budget that needs no search. A method may have its `own_cut`."""
+        budget = self._budget
+        if budget.keep is not None:
+            return self.cut_at(budget.keep)
+        if budget.max_doc_error is not None:
+            return Cut(math.inf)
+        return Cut() if own_cut is None or budget.max_per_doc else Cut(own_cut)
 
     def cut_at(self, share: float) -> Cut:
         return self.cut_for(int(share_of(self._costs.lengths.sum(), share)))
@@ -149,19 +171,23 @@ class Removals:
     def _cheapest(self, place: int) -> float:
         """The cost of the removal at this place, from 1, among all that are free to be chosen.
 
-        Costs are not negative, so their bits sort as they do. Each pass counts the values of the
-        next 16 bits. Those counts add up over any split of the corpus, and nothing else is held.
+        Read as a sign and a magnitude, the bits of floats sort as they do. Each pass counts the
+        values of the next 16 bits. Those counts add up over any split of the corpus, and nothing
+        else is held.
         """
         costs = np.asarray(self._costs.values)
         bits = costs.view(f"i{costs.itemsize}")
         starts, stops = self._costs.offsets[1:] - self.most, self._costs.offsets[1:] - self.fewest
-        prefix = 0
-        for shift in range(8 * costs.itemsize - _DIGIT_BITS, -1, -_DIGIT_BITS):
-            reached = np.cumsum(_digit_counts(bits, starts, stops, prefix, shift))
+        top, known = 8 * costs.itemsize - _DIGIT_BITS, 0
+        for shift in range(top, -1, -_DIGIT_BITS):
+            # The lowest value that the bits down to here can have, given those above them.
+            least = -(1 << _DIGIT_BITS - 1) if shift == top else known << _DIGIT_BITS
+            magnitude = np.iinfo(bits.dtype).max
+            reached = np.cumsum(_digit_counts(bits, starts, stops, magnitude, least, shift))
             digit = int(np.searchsorted(reached, place))
             place -= int(reached[digit - 1]) if digit else 0
-            prefix = prefix << _DIGIT_BITS | digit
-        return float(np.array(prefix, bits.dtype).view(costs.dtype))
+            known = least + digit
+        return math.copysign(float(np.array(abs(known), bits.dtype).view(costs.dtype)), known)
 
     def _left(self, cost: float, removes_ties: bool) -> np.ndarray:
         left = _count_costlier(
@@ -181,14 +207,14 @@ def _is_number(value: object) -> bool:
 
 @kernel
 def _digit_counts(
-    bits: np.ndarray, starts: np.ndarray, stops: np.ndarray, prefix: int, shift: int
+    bits: np.ndarray, starts: np.ndarray, stops: np.ndarray, magnitude: int, least: int, shift: int
 ) -> np.ndarray:
     counts = np.zeros(1 << _DIGIT_BITS, np.int64)
     for document, start in enumerate(starts):
         for value in bits[start : stops[document]]:
-            leading = max(value, 0) >> shift  # minus zero is zero
-            if leading >> _DIGIT_BITS == prefix:
-                counts[leading & (1 << _DIGIT_BITS) - 1] += 1
+            leading = (value if value >= 0 else -(value & magnitude)) >> shift
+            if least <= leading < least + len(counts):
+                counts[leading - least] += 1
     return counts
 
 
@@ -196,7 +222,7 @@ def _digit_counts(
 def _count_costlier(
     costs: np.ndarray, offsets: np.ndarray, cost: float, strictly: bool
 ) -> np.ndarray:
-    """How many of each document's rising costs reach `cost`."""
+    """How many of each document's sorted costs reach `cost`."""
     counts = np.empty(len(offsets) - 1, np.int64)
     for document in range(len(counts)):
         low, high = offsets[document], offsets[document + 1]

@@ -2,25 +2,28 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
 import psutil
 
+from voroprune.codecs.base import Codec
 from voroprune.core.collection import Collection, Source
 from voroprune.core.display import Shown
 from voroprune.core.sizes import readable_size
 from voroprune.errors import InputError
-from voroprune.pipeline.budget import Budget
-from voroprune.pipeline.goals import Trials
-from voroprune.pipeline.profile import Profile
-from voroprune.pipeline.run import Run
-from voroprune.pipeline.survey import SAMPLE_VALUES, survey
+from voroprune.pipeline.calibrate import apply_error_cap, calibrate
+from voroprune.pipeline.cut import choose_cut
+from voroprune.pipeline.learn import learn
+from voroprune.pipeline.rank import Ranked, plan_types, rank
+from voroprune.pipeline.reduce import reduce
+from voroprune.pipeline.request import Request
+from voroprune.pipeline.survey import SAMPLE_VALUES, take_survey
 from voroprune.runtime.engine import Engine
 from voroprune.stores import base
-from voroprune.stores.base import Store, Target, selected
+from voroprune.stores.base import Store, selected
 
 Result = TypeVar("Result")
 
@@ -59,18 +62,12 @@ class Forecast(Shown):
         }
 
 
-def forecast(
-    source: Source,
-    start: Callable[..., Run],
-    engine: Engine,
-    budget: Budget,
-    target: Target | None,
-    profile: Profile | None,
-) -> Forecast:
-    """:param start: makes the run for a source."""
+def forecast(source: Source, request: Request, engine: Engine) -> Forecast:
+    """Run the steps on about one shard, and scale what they took to the whole source."""
+    budget, target, profile = request.budget, request.target, request.profile
     if not profile and budget.is_search:
         raise InputError(
-            f"a dry run cannot search for {budget.goals[0]} and needs keep; see 'curve'"
+            f"a dry run cannot search for {budget.goals[0]} and needs a share to keep; see 'curve'"
         )
     sizes = source.sizes() if isinstance(source, Store) else _sizes(source)
     indices = _spread(sizes)
@@ -79,28 +76,30 @@ def forecast(
     sample = Collection.concatenate(selected(source, indices))
     sample.name, scale = source.name, sizes.sum() / sizes[indices].sum()
 
-    def shrunk(docs: Collection) -> tuple[Run, Collection, float, float]:
-        run, learning = _timed(lambda: start(docs))
-        plans, ranking = _timed(run.plans)
-        reducer = Trials(run, plans, budget).direct(profile.cut if profile else None).reducer
-        small, reducing = _timed(lambda: Collection.concatenate(run.reduced(reducer)))
-        if budget.max_doc_error is not None:
-            reducing += _timed(lambda: list(run.each("floors", "Capping", reducer.floors)))[1]
-        run.codec = reducer.codec
-        return run, small, learning, ranking + reducing
+    def shrunk(docs: Collection) -> tuple[Ranked, Codec, Collection, float, float]:
+        asked, start = replace(request, target=None, ranking=None), time.perf_counter()
+        survey = take_survey(docs, engine, asked.needs, asked.recogniser, asked.has_profile)
+        method, learned = learn(survey, asked, engine), time.perf_counter()
+        ranked, ranking = _timed(
+            lambda: apply_error_cap(rank(survey, method, asked, engine), asked)
+        )
+        reducer = calibrate(ranked, budget, choose_cut(ranked, asked, None).cut)
+        small, reducing = _timed(lambda: Collection.concatenate(reduce(ranked, reducer)))
+        return ranked, reducer.codec, small, learned - start, ranking + reducing
 
     shrunk(sample.take(np.flatnonzero(sample.lengths)[:4]))  # kernels load on first use
-    run, small, learning, working = shrunk(sample)
-    working += _timed(lambda: survey(sample, engine))[1] / 2  # half of that is drawing its sample
+    ranked, codec, small, learning, working = shrunk(sample)
+    working += _timed(lambda: take_survey(sample, engine))[1] / 2  # the other half draws a sample
+    plan_bytes = sum(dtype.itemsize for dtype in plan_types(ranked.method, ranked.survey).values())
     read, reading = _timed(lambda: sum(len(b.vectors) for b in islice(source.batches(), 8)))
     working += _READS * reading * len(sample.vectors) / max(1, read) / engine.pool.threads
-    empty, written = 0, len(small.vectors) * run.codec.row_bytes(small.width, small.vectors.dtype)
+    empty, written = 0, len(small.vectors) * codec.row_bytes(small.width, small.vectors.dtype)
     if target:
-        target.codec = run.codec
-        size, writing = _timed(lambda: target.bytes_for([small]))
-        empty, written = target.bytes_for([small[:0]]) or 0, size or written
+        writer = target.with_codec(codec)
+        size, writing = _timed(lambda: writer.bytes_for([small]))
+        empty, written = writer.bytes_for([small[:0]]) or 0, size or written
         working += 2 * writing
-    before, output = int(run.survey.lengths.sum() * scale), int((written - empty) * scale)
+    before, output = int(ranked.survey.lengths.sum() * scale), int((written - empty) * scale)
     has_checkpoints = target and isinstance(source, Store) and sizes.sum() > base.SHARD_VALUES
     # The real run's sample is larger than this one, and is held as read, sorted and shrunk.
     held = 3 * min(SAMPLE_VALUES, int(sizes.sum())) * sample.vectors.itemsize
@@ -113,7 +112,7 @@ def forecast(
         threads=engine.pool.threads,
         memory_bytes=memory + (0 if target else 2 * output),
         output_bytes=empty + output,
-        work_bytes=2 * run.plan_bytes * before + output * target.copies
+        work_bytes=2 * plan_bytes * before + output * target.copies
         if target and has_checkpoints
         else 0,
         notes=(f"Estimated from {len(sample):,} documents. Nothing was written.",),

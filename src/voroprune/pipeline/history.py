@@ -1,57 +1,50 @@
-"""What earlier runs did to a source, so that no document is shrunk twice by accident."""
-
-from dataclasses import dataclass, replace
+"""Checks what earlier runs did to a source, so that no document is shrunk twice by accident."""
 
 import numpy as np
 
-from voroprune.core.collection import Source
 from voroprune.errors import InputError
-from voroprune.pipeline.budget import Budget
 from voroprune.pipeline.profile import Profile
+from voroprune.pipeline.request import Request
 from voroprune.pipeline.survey import Survey
-from voroprune.recognition import Recogniser, has_gaps
-from voroprune.stores.record import Record
+from voroprune.recognition import has_gaps
 
 
-@dataclass(frozen=True)
-class History:
-    """:param record: the source's own.
-    :param is_second: this run is meant to shrink shrunk documents further.
+def check_history(survey: Survey, request: Request) -> bool:
+    """Refuse a run that would treat documents unevenly.
+
+    Returns whether this is a second run: one that is meant to shrink shrunk documents further.
     """
-
-    record: Record | None
-    is_second: bool
-
-    @staticmethod
-    def of(
-        source: Source, record: Record | None, seen: Survey, budget: Budget, profile: Profile | None
-    ) -> "History":
-        """Refuses a run that would treat the source's documents unevenly."""
-        if profile:
-            other = record and not profile.is_second and Profile.lineage_in(record)
-            if seen.is_done.any() and other and other != profile.lineage:
-                raise InputError(
-                    f"{source.name}: it is shrunk already, under another profile; drop the profile "
-                    "to shrink only the documents that it has gained, or give the full collection"
-                )
-            return History(record, profile.is_second)
-        if not record or not record.recogniser:
-            return History(record, bool(has_gaps(seen.sample).any()))
-        shrunk, full = seen.was_shrunk.sum(), np.count_nonzero(seen.lengths[~seen.was_shrunk])
-        if shrunk and full and not budget.keeps_all:
-            raise InputError(
-                f"{source.name}: {shrunk:,} of its documents are shrunk already, and a budget "
-                f"would shrink them twice; give none, to shrink only the other {full:,}"
-            )
-        return History(record, bool(shrunk))
+    name, record, profile = survey.source.name, request.record, request.profile
+    if profile:
+        if survey.is_done.any():
+            _require_sparing(name, profile, request)
+        return profile.is_second
+    if not record or not record.recogniser:
+        return bool(has_gaps(survey.sample).any())
+    shrunk, full = survey.was_shrunk.sum(), np.count_nonzero(survey.lengths[~survey.was_shrunk])
+    if shrunk and full and not request.budget.keeps_all:
+        raise InputError(
+            f"{name}: {shrunk:,} of its documents are shrunk already, and a budget "
+            f"would shrink them twice; give none, to shrink only the other {full:,}"
+        )
+    return bool(shrunk)
 
 
-def recogniser_for(record: Record | None, profile: Profile | None) -> Recogniser | None:
-    """Finds the source's shrunk documents, as far as its record and the run's profile can tell."""
-    if profile is None:
-        return record.recogniser if record else None
-    if profile.is_second:
-        return replace(profile.recogniser, look=None)
-    if record is None:
-        return replace(profile.recogniser, trusts_positions=True)
-    return record.recogniser | profile.recogniser
+def _require_sparing(name: str, profile: Profile, request: Request) -> None:
+    """Refuse whatever does not go with leaving some documents as they are."""
+    other = request.record and not profile.is_second and Profile.lineage_in(request.record)
+    if other and other != profile.lineage:
+        raise InputError(
+            f"{name}: it is shrunk already, under another profile; drop the profile "
+            "to shrink only the documents that it has gained, or give the full collection"
+        )
+    if request.test_queries:
+        raise InputError(
+            f"{name}: it is shrunk already, so queries have no full version to measure against; "
+            "drop them, and use 'evaluate' with the full collection"
+        )
+    if getattr(request.codec, "nbits", None):
+        raise InputError(
+            f"{name}: its shrunk documents stay byte for byte; drop nbits, and change the bits in "
+            "a run of its own, with keep 1"
+        )

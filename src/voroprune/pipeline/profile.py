@@ -12,10 +12,10 @@ from voroprune.errors import InputError
 from voroprune.io.paths import PathLike, as_path, is_url
 from voroprune.io.privacy import Privacy
 from voroprune.io.versioned import kind_of, open_versioned, packed, save_versioned
-from voroprune.methods import method_named
+from voroprune.methods import MethodLike
 from voroprune.methods.base import Settings
 from voroprune.pipeline.budget import Budget, Cut
-from voroprune.pipeline.settings import from_record, to_record
+from voroprune.pipeline.settings import stored_settings
 from voroprune.recognition import Recogniser
 from voroprune.stores import open_store
 from voroprune.stores.address import address_of
@@ -93,9 +93,8 @@ class Profile:
 
     def portable(self) -> "Profile":
         """What a target carries: a small profile that holds no corpus or query vectors."""
-        if not self.sequel and method_named(str(self.settings.method)).holds_vectors(
-            self.settings, self.learned
-        ):
+        kind = self.settings.kind
+        if not self.sequel and kind and kind.holds_vectors(self.settings, self.learned):
             raise InputError(
                 "the profile holds corpus or query vectors, and is of a format that has no "
                 "stand-ins for them; shrink some documents to a target with it, and give that "
@@ -112,25 +111,29 @@ class Profile:
         return packed("profile", FORMAT, *self._content())
 
     @staticmethod
-    def load(path: PathLike) -> "Profile":
-        """From a profile's file, or from any target of `shrink`."""
+    def load(path: PathLike, method: "MethodLike | None" = None) -> "Profile":
+        """Read a profile's file, or the profile that a target of `shrink` carries.
+
+        :param method: the outside method that it was made with, if any. None is ever imported
+            because a file names it.
+        """
         place = address_of(path, "the profile").place
         if not is_url(place) and not as_path(place).exists():
             raise InputError(f"{place}: no such file or folder; give a profile or a shrunk target")
         is_file = not is_url(place) and as_path(place).is_file()
         if is_file and _is_own_file(place):
-            return replace(Profile._parsed(place), privacy=Privacy.of(place))
+            return replace(Profile._parsed(place, None, method), privacy=Privacy.of(place))
         store = open_store(path)
-        return Profile.carried_by(record_of(store), store.name)
+        return Profile.carried_by(record_of(store), store.name, method)
 
     @staticmethod
-    def carried_by(record: Record | None, name: str) -> "Profile":
+    def carried_by(record: Record | None, name: str, method: "MethodLike | None") -> "Profile":
         if record is None or not record.profile:
             raise InputError(
                 f"{name}: this is not a profile, and carries none; give a target of 'shrink', or "
                 "the file that --save-profile wrote"
             )
-        profile = Profile._parsed(f"{name} (its profile)", record.profile)
+        profile = Profile._parsed(f"{name} (its profile)", record.profile, method)
         if profile.is_second:
             raise InputError(
                 f"{name}: it was shrunk twice, so no one profile treats later documents alike; "
@@ -143,7 +146,7 @@ class Profile:
         return Profile._parsed("a record", record.profile).lineage if record.profile else None
 
     def _parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        settings, arrays = to_record(self.settings)
+        settings, arrays = self.settings.to_record()
         header = {
             "settings": settings,
             "budget": vars(self.budget),
@@ -164,16 +167,26 @@ class Profile:
         return header, arrays
 
     @staticmethod
-    def _parsed(name: PathLike, content: bytes | None = None, is_inner: bool = False) -> "Profile":
+    def _parsed(
+        name: PathLike,
+        content: bytes | None,
+        method: "MethodLike | None" = None,
+        is_inner: bool = False,
+    ) -> "Profile":
         with open_versioned(name, "profile", FORMAT, content) as (header, arrays):
             sequel = None
             if "portable" in arrays and not is_inner:
                 inner = arrays.pop("portable").tobytes()
-                portable = Profile._parsed("its portable form", inner, True) if inner else None
+                portable = (
+                    Profile._parsed("its portable form", inner, method, True) if inner else None
+                )
                 sequel = LazySequel.of(Sequel(portable, Recogniser.popped(arrays)))
-            settings, budget = from_record(header["settings"], arrays), Budget(**header["budget"])
-            kind = method_named(str(settings.method))
-            budget.check(settings.protect, kind.own_cut is not None)
+            settings, budget = (
+                stored_settings(header["settings"], arrays, method),
+                Budget(**header["budget"]),
+            )
+            kind = settings.kind
+            budget.check(settings.protect, kind is None or kind.own_cut is not None)
             cost, digest, ties = header["cut"]
             cut = Cut(float.fromhex(cost), int(digest), int(ties))
             width = int(header["width"])
@@ -183,7 +196,7 @@ class Profile:
                 from voroprune.methods.refit.migration import migrated
 
                 arrays = migrated(arrays)
-            if not kind.is_sound(settings, arrays, width):
+            if kind and not kind.is_sound(settings, arrays, width):
                 raise InputError("the profile's arrays are damaged; make it again")
             model, lineage = (header.get(key) and str(header[key]) for key in ("model", "lineage"))
             rest = model, bool(header.get("is_second")), sequel, Privacy(), lineage

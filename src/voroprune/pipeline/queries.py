@@ -5,11 +5,15 @@ import numpy as np
 from voroprune.core.collection import Collection
 from voroprune.core.digests import digests_of
 from voroprune.core.ragged import Ragged
+from voroprune.evaluation.baseline import Baseline
 from voroprune.evaluation.intervals import queries_needed
 from voroprune.evaluation.query_set import QuerySet
 from voroprune.kernels.cpu.rows import widened
 from voroprune.pipeline.budget import Budget
-from voroprune.pipeline.goals.quality import GOALS
+from voroprune.pipeline.request import Request
+from voroprune.pipeline.searches.quality import GOALS, require_enough_to_tell
+from voroprune.pipeline.survey import Survey
+from voroprune.runtime.engine import Engine
 
 _FEWEST_MEASURED, _MOST_MEASURED = 5, 300
 
@@ -41,6 +45,17 @@ def divided(
     measuring = query_set.fewer(held)
     others = np.flatnonzero(~np.isin(_digests(query_set.queries), _digests(measuring.queries)))
     return measuring, query_set.queries.take(others) if can_learn and len(others) else None
+
+
+def search_full(survey: Survey, request: Request, engine: Engine) -> Baseline | None:
+    """Search the full collection with the test queries, if there are any."""
+    is_sought = request.seeks_quality
+    if request.test_queries is None or not (survey.lengths.any() or is_sought):
+        return None
+    baseline = Baseline(request.test_queries, survey.source, engine.pool, has_trials=is_sought)
+    if is_sought:
+        require_enough_to_tell(request.budget, baseline)
+    return baseline
 
 
 def _digests(queries: Collection) -> np.ndarray:

@@ -10,9 +10,8 @@ from voroprune.io.paths import PathLike
 from voroprune.io.privacy import Privacy
 from voroprune.io.versioned import open_versioned, save_versioned
 from voroprune.kernels.cpu import kernel
-from voroprune.methods.base import Settings
-from voroprune.pipeline.plans import Plans
-from voroprune.pipeline.settings import from_record, to_record
+from voroprune.methods.base import Plans, Settings
+from voroprune.pipeline.settings import stored_settings
 from voroprune.pipeline.survey import MAX_LENGTH, Survey
 
 FORMAT = 2
@@ -41,7 +40,7 @@ class Ranking:
         return f"<Ranking: {len(self):,} documents, {len(self.order.values):,} vectors>"
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        settings, arrays = to_record(self.settings)
+        settings, arrays = self.settings.to_record()
         arrays |= {
             "order": self.order.values,
             "errors": self.errors.values,
@@ -66,21 +65,21 @@ class Ranking:
                 and _is_sound(order, errors, lengths)
             ):
                 raise InputError("the ranking is damaged; make it again")
-            settings = from_record(header["settings"], arrays)
+            settings = stored_settings(header["settings"], arrays)
             if settings.method != "voronoi":
                 raise InputError("the ranking is damaged; make it again")
             steps = Ragged(order, lengths), Ragged(errors, lengths)
             return Ranking(*steps, arrays["digests"], settings, Privacy.of(path))
 
-    def fill(self, plans: Plans, survey: Survey, name: str) -> None:
-        """Plan for the surveyed collection, which must be the one that was ranked."""
+    def fill(self, plans: Plans, survey: Survey) -> None:
+        """Write the plans of the surveyed collection, which must be the one that was ranked."""
         if not (
             np.array_equal(self.digests, survey.digests)
             and np.array_equal(self.order.lengths, survey.lengths)
         ):
             raise InputError(
-                f"{name}: the ranking was made for another collection, or another order of its "
-                "documents; rank this one"
+                f"{survey.source.name}: the ranking was made for another collection, or another "
+                "order of its documents; rank this one"
             )
         for positions, rows in zip(self.order, plans.order, strict=True):
             rows[positions.argsort()] = np.arange(len(rows))  # a method counts no padding

@@ -1,4 +1,4 @@
-"""The third pass: turn each document, its plan and its count into the vectors that are stored."""
+"""Turns each document, its plan and its count into the vectors that are stored."""
 
 import threading
 from collections.abc import Hashable
@@ -10,9 +10,9 @@ from voroprune.codecs.base import Codec
 from voroprune.core.collection import POSITIONS, Collection, token_rows
 from voroprune.core.ragged import Ragged
 from voroprune.evaluation.mean_error import ErrorCap
-from voroprune.methods.base import Example, Method, Reduction
+from voroprune.methods.base import Example, Method, Plans, Reduction
+from voroprune.pipeline.budget import Cut
 from voroprune.pipeline.pieces import Piece
-from voroprune.pipeline.plans import Plans
 from voroprune.runtime.steps import Arrays
 
 _MEMO_BYTES = 128 << 20
@@ -36,20 +36,21 @@ class Memo(dict[Hashable, Reduction]):
 
 @dataclass(frozen=True)
 class Reducer:
-    """A calibrated method, with the counts that a budget has chosen.
+    """A calibrated method and a fitted codec, with the count that the cut leaves each document.
 
-    :param is_copy: the budget keeps everything, so not even lengths may change.
     :param is_done: for each document, whether it is shrunk already and stays as it is.
+    :param is_copy: the budget keeps everything, so not even lengths may change.
     """
 
     method: Method
     plans: Plans
+    cut: Cut
     counts: np.ndarray
     codec: Codec
+    is_done: np.ndarray
     is_copy: bool = False
     cap: ErrorCap | None = None
     memo: Memo | None = None
-    is_done: np.ndarray | None = None
 
     def __call__(self, piece: Piece) -> Collection:
         counts = self.counts[piece.indices]
@@ -76,24 +77,19 @@ class Reducer:
         return {"lengths": high}
 
     def unstored(self, piece: Piece, counts: np.ndarray) -> Collection:
-        return assembled(piece, self._reductions(piece, counts), self.method.merges)
+        return assemble(piece, self._reductions(piece, counts), self.method.merges)
 
     def _stored(self, piece: Piece, counts: np.ndarray) -> Collection:
         small = self.codec.stored(self.unstored(piece, counts), piece.tokens)
-        is_done = self._are_done(piece)
+        is_done = self.is_done[piece.indices]
         return _with_origins(small, piece.given, is_done) if is_done.any() else small
-
-    def _are_done(self, piece: Piece) -> np.ndarray:
-        if self.is_done is None:
-            return np.zeros(len(piece.indices), bool)
-        return self.is_done[piece.indices]
 
     def _reductions(self, piece: Piece, counts: np.ndarray) -> list[Reduction]:
         """If the method merges, each has vectors and members."""
         method, protect = self.method, self.method.settings.protect
         found: list[Reduction | None] = []
         tasks: dict[int, tuple[Hashable, Example]] = {}
-        is_done = self._are_done(piece)
+        is_done = self.is_done[piece.indices]
         counts = np.where(is_done, piece.tokens.lengths, counts)
         examples = map(Example, piece.documents, self.plans.of(piece.indices), counts.tolist())
         for number, stays, example in zip(piece.indices.tolist(), is_done, examples, strict=True):
@@ -107,7 +103,7 @@ class Reducer:
             found.append(None if self.memo is None else self.memo.get(key))
             if found[-1] is None:
                 tasks[len(found) - 1] = key, example
-        fresh = method.reduce_all([example for _, example in tasks.values()])
+        fresh = method.reduce_batch([example for _, example in tasks.values()])
         for (place, (key, example)), reduction in zip(tasks.items(), fresh, strict=True):
             if reduction.vectors is not None and protect:
                 reduction.vectors[:protect] = method.carried(example.document[:protect])
@@ -117,7 +113,7 @@ class Reducer:
         return [reduction for reduction in found if reduction is not None]
 
 
-def assembled(piece: Piece, reductions: list[Reduction], merges: bool) -> Collection:
+def assemble(piece: Piece, reductions: list[Reduction], merges: bool) -> Collection:
     """A piece's reductions as one collection, with the token data of the rows that stay."""
     rows = Ragged.of([reduction.rows for reduction in reductions], np.int64)
     shifts = np.repeat(piece.tokens.offsets[:-1], rows.lengths)

@@ -12,7 +12,7 @@ from voroprune.core.sizes import readable_size
 from voroprune.evaluation.intervals import Estimate, can_tell
 from voroprune.evaluation.mean_error import Errors, Tail
 from voroprune.evaluation.measures import NDCG, Evaluation
-from voroprune.pipeline.figures import SampleMetrics
+from voroprune.pipeline.sample_metrics import SampleMetrics
 
 _HURT_MOST = 10
 _NORMS = {
@@ -25,7 +25,9 @@ _NORMS = {
 
 @dataclass(repr=False)
 class Report(Shown):
-    """Errors and overlap are measured on a sample, as the target stores it, when first asked for.
+    """What a run of `shrink` saved, and what that cost. Print it, or call `to_dict`.
+
+    Errors and overlap are measured on a sample, as the target stores it, when first asked for.
 
     :param bytes_before: the size of the vectors alone, without padding; likewise `bytes_after`.
     :param disk_bytes_before: the size of the source's files, if it has any, without caches.
@@ -50,7 +52,6 @@ class Report(Shown):
     how_to_add: str | None
     measured: Evaluation | None
     remarks: list[str]
-    _advice: list[str] = field(compare=False)
     _metrics: SampleMetrics = field(compare=False)
     _shrunk: Ragged = field(compare=False)
 
@@ -94,9 +95,9 @@ class Report(Shown):
 
     @property
     def notes(self) -> list[str]:
-        """The remarks, the method's advice, and how to add documents."""
+        """The remarks, and then how to add documents."""
         adding = [f"Add documents with: {self.how_to_add}"] if self.how_to_add else []
-        return [*self.remarks, *self._advice, *adding]
+        return [*self.remarks, *adding]
 
     def to_dict(self) -> dict[str, Any]:
         stated = {name: getattr(self, name) for name in self.__annotations__ if name[0] != "_"}

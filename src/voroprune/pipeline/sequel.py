@@ -7,7 +7,6 @@ import numpy as np
 from voroprune.core.parallel import workers
 from voroprune.core.ragged import Ragged, spans
 from voroprune.kernels.cpu.rows import widened
-from voroprune.methods import method_named
 from voroprune.methods.base import Corpus, Example, Method
 from voroprune.pipeline.budget import Budget, Removals
 from voroprune.pipeline.profile import Profile, Sequel
@@ -39,7 +38,7 @@ def sequel_of(
             first = next(spans(full.lengths, _CUT_ROWS))
             documents = Ragged(widened(full[first].values), full.lengths[first])
             corpus = Corpus(documents, int(documents.lengths.max()), False)
-            plain = method_named(str(settings.method))(settings, learned, corpus)
+            plain = settings.method_class()(settings, learned, corpus)
             costs = [plan.costs for plan in pool.map(plain.rank, documents)]
             indices = np.arange(len(costs), dtype=np.uint64)
             removals = Removals(

@@ -1,8 +1,7 @@
-"""Checks the user's settings, and saves them with rankings and profiles."""
+"""Turns the user's choice of a method and its options into checked `Settings`."""
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
 from numbers import Number
 from pathlib import Path
 from typing import Any
@@ -15,50 +14,93 @@ from voroprune.errors import InputError, require_whole
 from voroprune.io.arrays import read_npy
 from voroprune.io.paths import PathLike, as_path
 from voroprune.io.texts import read_words
-from voroprune.methods import DEFAULT, EFFORTS, NORMS, method_named
+from voroprune.methods import DEFAULT, METHODS, MethodLike, find_method, name_of
 from voroprune.methods.base import Settings
-from voroprune.pipeline.budget import Budget
 
 MAX_PROBES = 1 << 22
-MAX_BEAM_WIDTH = 1024
+_COMMON = ("seed", "protect")
+_NEUTRAL = {"relu": False, "step_size": 1}  # these ask for nothing, so they suit any method
 
 
-def checked_settings(settings: Settings) -> Settings:
-    """The settings with their method named. An option that the method lacks is an error."""
-    name = DEFAULT if settings.method is None else settings.method
-    applicable = ("method", "seed", "protect", *method_named(name).options)
-    for option in _chosen(settings):
-        if option not in applicable:
+def read_options(**given: Any) -> dict[str, Any]:
+    """Drop the options that are None, and read those that may name a file."""
+    readers = {"probes": _read_probes, "stopwords": _read_stopwords}
+    chosen = {name: value for name, value in given.items() if value is not None}
+    return {
+        name: readers[name](value) if name in readers else value for name, value in chosen.items()
+    }
+
+
+def settings_for(method: MethodLike | None, options: Mapping[str, Any]) -> Settings:
+    """An option that the method lacks is an error."""
+    method = DEFAULT if method is None else method
+    kind, name = find_method(method), name_of(method)
+    own = dict(kind.options)
+    for option, value in options.items():
+        if option in own:
+            own[option] = value
+        elif option not in _COMMON and not _is_neutral(option, value):
             raise InputError(
                 f"{option} does not apply to the method {name!r}; drop it, or choose another method"
             )
-    require_whole("seed", settings.seed, 0)
-    require_whole("protect", settings.protect, 0)
-    require_whole("step_size", settings.step_size, 1, 1 << 31)
-    if settings.beam_width is not None:
-        require_whole("beam_width", settings.beam_width, 1, MAX_BEAM_WIDTH)
-    for option, choices in (("norms", NORMS), ("effort", EFFORTS)):
-        if (value := getattr(settings, option)) not in (None, *choices):
-            raise InputError(f"{option} must be one of {', '.join(choices)}, not {value!r}")
-    return replace(settings, method=name)
+    common = {option: options.get(option, 0) for option in _COMMON}
+    for option, value in common.items():
+        require_whole(option, value, 0)
+    kind.check_options(own)
+    return Settings(name, options=own, kind=kind, **common)
 
 
-def for_each_method(settings: Settings, names: Sequence[str | None]) -> list[Settings]:
-    """Each method with the options that it has. One that no method has is an error."""
-    options = [set(method_named(name or DEFAULT).options) for name in names]
-    unset = [{o: getattr(Settings, o) for o in set().union(*options) - own} for own in options]
-    pairs = zip(names, unset, strict=True)
-    each = [replace(settings, method=name, **defaults) for name, defaults in pairs]
-    if isinstance(settings.probes, int) and any(str(name).startswith("voronoi") for name in names):
-        # To refit, probes are a query log and never a count.
-        each = [replace(s, probes=None) if (s.method or DEFAULT) == "refit" else s for s in each]
-    return list(map(checked_settings, each))
+def settings_for_each(
+    methods: Sequence[MethodLike | None], options: Mapping[str, Any]
+) -> list[Settings]:
+    """Give each method the options that it has. One that no method has is an error."""
+    kinds = [find_method(method or DEFAULT) for method in methods]
+    known = {option for kind in kinds for option in kind.options}
+    has_counts = any(str(method).startswith("voronoi") for method in methods)
+    each = []
+    for method, kind in zip(methods, kinds, strict=True):
+        own = {o: value for o, value in options.items() if o in kind.options or o not in known}
+        if kind.takes_queries and has_counts and isinstance(own.get("probes"), int):
+            del own["probes"]  # to refit, probes are a query log and never a count
+        each.append(settings_for(method, own))
+    return each
 
 
-def read_probes(probes: Any) -> int | np.ndarray | None:
-    """A count, or an (n, d) array from an array, a .npy file or a collection of queries."""
-    if probes is None:
-        return None
+def stored_settings(
+    fields: Mapping[str, Any], arrays: dict[str, np.ndarray], method: MethodLike | None = None
+) -> Settings:
+    """Read the settings of a ranking or a profile. Its `probes` are taken out of `arrays`.
+
+    :param method: the user's word for an outside method. A file never has one imported by itself.
+    """
+    options: dict[str, Any] = dict(fields)
+    options |= {"probes": arrays.pop("probes")} if "probes" in arrays else {}
+    if any(isinstance(options.get(name), str) for name in ("probes", "stopwords")):
+        raise InputError("its settings are damaged; make it again")  # they would be read as paths
+    name = str(options.pop("method"))
+    if name in METHODS:
+        return settings_for(name, read_options(**options))
+    if method is not None and name_of(method) == name:
+        return settings_for(method, options)
+    return Settings(name, options.pop("seed"), options.pop("protect"), options)
+
+
+def require_agreement(given: Mapping[str, Any], recorded: Mapping[str, Any], owner: str) -> None:
+    """Refuse an option that a ranking or a profile has already settled in another way."""
+    for option, value in given.items():
+        settled = recorded.get(option, _NEUTRAL.get(option))
+        if not np.array_equal(name_of(value) if option == "method" else value, settled):
+            raise InputError(
+                f"the {owner} was made with another {option} setting; drop that option"
+            )
+
+
+def _is_neutral(option: str, value: Any) -> bool:
+    return option in _NEUTRAL and np.array_equal(value, _NEUTRAL[option])
+
+
+def _read_probes(probes: Any) -> int | np.ndarray:
+    """Return a count, or an (n, d) array from an array, a .npy file or a collection of queries."""
     if isinstance(probes, Number):
         require_whole("probes", probes, 1, MAX_PROBES)
         return int(probes)  # type: ignore[call-overload]
@@ -78,42 +120,9 @@ def read_probes(probes: Any) -> int | np.ndarray | None:
     return matrix if matrix.dtype.kind == "f" else matrix.astype(np.float64)
 
 
-def read_stopwords(words: PathLike | Sequence[str] | None) -> list[str] | None:
+def _read_stopwords(words: PathLike | Sequence[str]) -> list[str]:
     if isinstance(words, str | os.PathLike):
         return read_words(as_path(words))
-    if words is not None and not len(words):
+    if not len(words):
         raise InputError("stopwords is empty; give some words, or drop it for the English list")
-    return None if words is None else sorted({str(word).lower() for word in words})
-
-
-def require_agreement(given: Mapping[str, Any], recorded: Settings | Budget, owner: str) -> None:
-    """Refuse an option that a ranking or a profile has already settled in another way."""
-    for option, value in given.items():
-        if not np.array_equal(value, getattr(recorded, option)):
-            raise InputError(
-                f"the {owner} was made with another {option} setting; drop that option"
-            )
-
-
-def to_record(settings: Settings) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The settings as JSON fields and arrays."""
-    if isinstance(settings.probes, np.ndarray):
-        return vars(replace(settings, probes=None)), {"probes": settings.probes}
-    return vars(settings), {}
-
-
-def from_record(record: dict[str, Any], arrays: dict[str, np.ndarray]) -> Settings:
-    probes, words = arrays.pop("probes", record["probes"]), record.get("stopwords")
-    if isinstance(probes, str) or isinstance(words, str):  # which would be read as paths
-        raise InputError("its settings are damaged; make it again")
-    probes, words = read_probes(probes), read_stopwords(words)
-    return checked_settings(replace(Settings(**record), probes=probes, stopwords=words))
-
-
-def _chosen(options: Settings) -> list[str]:
-    """The options that are not at their defaults."""
-    return [
-        field.name
-        for field in fields(options)
-        if not np.array_equal(getattr(options, field.name), field.default)  # type: ignore[arg-type]
-    ]
+    return sorted({str(word).lower() for word in words})

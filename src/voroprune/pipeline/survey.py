@@ -1,4 +1,4 @@
-"""The first pass: check every document, count and identify it, and draw a sample."""
+"""The survey step: check, count and hash every document, and draw a sample."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -57,6 +57,7 @@ class Survey:
     :param stamp: of the source, before it was read.
     """
 
+    source: Source
     lengths: np.ndarray
     digests: np.ndarray
     was_shrunk: np.ndarray
@@ -71,12 +72,16 @@ class Survey:
     layout: dict[str, str]
     stamp: object
 
+    @property
+    def source_row_bytes(self) -> int:
+        return getattr(self.source, "row_bytes", None) or self.row_bytes(Codec())
+
     def row_bytes(self, codec: Codec) -> int:
-        """The size of one of these vectors in that form."""
+        """The size of one of these vectors in that codec."""
         return codec.row_bytes(self.sample.width, self.sample.vectors.dtype)
 
 
-def survey(
+def take_survey(
     source: Source,
     engine: Engine,
     needs: tuple[str, ...] = (),
@@ -91,7 +96,7 @@ def survey(
     work = partial(_outline, source.name, needs, recogniser)
     step = Step("survey", source, shards, work, key=[identity(source), needs, recogniser])
     parts, frequencies = [], np.empty((2, 0), np.int64)
-    for part in engine.results(step, "Checking"):
+    for part in engine.results(step):
         frequencies = merged_frequencies(frequencies, part.pop("frequencies").T)
         parts.append(part)
     _require_distinct(np.concatenate([part.pop("ids") for part in parts]), source)
@@ -118,6 +123,7 @@ def survey(
         [n for n in names if n not in own] for names in (head.token_data, head.columns)
     )
     return Survey(
+        source,
         lengths,
         digests,
         was_shrunk,

@@ -29,7 +29,10 @@ class Checkpoints:
         self._step = step
         edges = [shard[-1:] for shard in step.shards or ()]
         self.folder = home / f"{step.name}-{_fingerprint([_code(), edges, step.key])}"
-        for stale in set(home.glob(f"{step.name}-*")) - {self.folder}:
+
+    def start(self) -> None:
+        """Make the folder, and delete those that this step left under other keys."""
+        for stale in set(self.folder.parent.glob(f"{self._step.name}-*")) - {self.folder}:
             shutil.rmtree(stale)
         self.folder.mkdir(exist_ok=True)
 
@@ -41,7 +44,9 @@ class Checkpoints:
 
     def save(self, shard: int, result: Arrays | Collection) -> None:
         if isinstance(result, Collection):
-            result = _packed(self._step.codec.without_vectors(result), with_metadata=not shard)
+            if self._step.codec.arrays:  # these hold all that the vectors do
+                result = result.replaced(vectors=np.zeros((len(result.vectors), 1), np.float16))
+            result = _packed(result, with_metadata=not shard)
         unfinished = self.folder / f"{secrets.token_hex(8)}.tmp"
         try:
             with unfinished.open("wb") as file:
@@ -60,7 +65,10 @@ class Checkpoints:
         except InputError:
             path.unlink(missing_ok=True)
             raise OSError(f"{path}: this checkpoint was damaged; run the command again") from None
-        return self._step.codec.with_vectors(_unpacked(arrays)) if "vectors" in arrays else arrays
+        if "vectors" not in arrays:
+            return arrays
+        batch, codec = _unpacked(arrays), self._step.codec
+        return batch.replaced(vectors=codec.decode(batch.token_data)) if codec.arrays else batch
 
 
 def _packed(batch: Collection, with_metadata: bool) -> Arrays:

@@ -27,6 +27,14 @@ from voroprune.runtime.steps import Step
 from voroprune.stores.base import Store, Target
 
 ENGINES = ("local", "ray")
+STAGES = {
+    "survey": "Checking",
+    "rank": "Ranking",
+    "floors": "Capping",
+    "trial": "Trying",
+    "reduce": "Shrinking",
+}
+"""The steps by name, each with what its progress bar says."""
 
 
 class Engine:
@@ -38,14 +46,16 @@ class Engine:
         self.pool, self.home, self.cluster = pool, home, cluster
         self.resumed = 0
 
-    def results(self, step: Step, description: str) -> Iterator[Any]:
+    def results(self, step: Step) -> Iterator[Any]:
         """The result of each shard, in order."""
+        description = STAGES[step.name]
         total = None if step.shards is None else sum(map(len, step.shards))
         if self.home is None or step.key is None:
             results = step.results(range(step.shard_count), self.pool)
             yield from progress.counted(results, description, total, _documents)
             return
         saved = Checkpoints(self.home, step)
+        saved.start()
         missing = saved.missing()
         self.resumed += step.shard_count - len(missing)
         if self.cluster and missing:

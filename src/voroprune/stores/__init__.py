@@ -54,6 +54,7 @@ def open_target(
     is_conversion: bool = False,
     dtype: DTypeLike | None = None,
     nbits: int | None = None,
+    privacy: Privacy | None = None,
 ) -> Target:
     """A target of the source's format, unless its name says otherwise or this is a conversion."""
     address = address_of(target, "the target")
@@ -62,7 +63,7 @@ def open_target(
         path = as_path(address.place)
         is_plain = is_conversion or path.suffix.lower() in (".npz", ".npy", ".parquet")
         opened = FileTarget(path) if is_plain or not source else target_like(source, path, nbits)
-    opened.source, opened.privacy = source, Privacy.of(source)
+    opened.source, opened.privacy = source, Privacy.of(source, privacy)
     opened.is_shrunk = not is_conversion
     if nbits is not None and not opened.takes_nbits:
         raise InputError("nbits applies to a PLAID target, made from a PLAID index; drop it")

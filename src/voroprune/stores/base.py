@@ -5,9 +5,10 @@ import shlex
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -159,11 +160,15 @@ class Target(ABC):
                     "and remember that a generator can be read only once"
                 )
 
-        self._recording = lambda: amend(ledger.record())
-        try:
-            self.write(noted(), overwrite, most_bytes)
-        finally:
-            self._recording = None
+        writer = copy(self)
+        writer._recording = lambda: amend(ledger.record())
+        writer.write(noted(), overwrite, most_bytes)
+
+    def with_codec(self, codec: Codec) -> Self:
+        """Return a copy that expects its batches in this codec, which was fitted from its own."""
+        target = copy(self)
+        target.codec = codec
+        return target
 
     def record(self) -> bytes:
         """For `write` to keep with the documents, after its last batch. It may be empty."""

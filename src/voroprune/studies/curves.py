@@ -15,9 +15,9 @@ from voroprune.evaluation.intervals import Estimate, can_tell
 from voroprune.evaluation.measures import FEWEST_DOCUMENTS, NDCG
 from voroprune.io.paths import PathLike
 from voroprune.io.qrels import Qrels
-from voroprune.methods.base import Settings
+from voroprune.methods import MethodLike
 from voroprune.pipeline.budget import Budget
-from voroprune.pipeline.settings import for_each_method, read_probes, read_stopwords
+from voroprune.pipeline.settings import read_options, settings_for_each
 from voroprune.studies.sweep import Outcome, Study, studied
 
 SHARES = (0.75, 0.5, 0.35, 0.25, 0.175, 0.125, 0.0625)
@@ -68,10 +68,7 @@ class Curve(Shown):
     @staticmethod
     def of(study: Study, points: list[Point]) -> "Curve":
         seen, baseline = study.survey, study.baseline
-        vectors, sample = int(seen.lengths.sum()), seen.sample
-        row_bytes = (
-            getattr(study.source, "row_bytes", None) or sample.width * sample.vectors.itemsize
-        )
+        vectors, row_bytes = int(seen.lengths.sum()), seen.source_row_bytes
         ndcg = (
             float(baseline.ndcgs(baseline.full)[1].mean())
             if baseline and baseline.query_set.labels
@@ -169,7 +166,7 @@ def curve(
     qrels: Qrels | None = None,
     *,
     keep: float | Sequence[float] = SHARES,
-    method: str | Sequence[str] | None = None,
+    method: "MethodLike | Sequence[MethodLike] | None" = None,
     per_doc: bool = False,
     norms: str | None = None,
     effort: str | None = None,
@@ -184,17 +181,24 @@ def curve(
     model: str | None = None,
     ids: PathLike | Sequence[Any] | None = None,
     threads: int | None = None,
+    **options: Any,
 ) -> Curve:
-    """What each share in `keep` would cost, under one method or several.
+    """Measure what each share in `keep` would cost, under one method or several.
+
+    >>> from voroprune.demo import load_sample
+    >>> docs, queries, qrels = load_sample()
+    >>> [point.keep for point in curve(docs, queries, keep=[0.5, 0.25], method="ward").points]
+    [0.5, 0.25]
 
     The other options mean what they do in `shrink` and `evaluate`, for the methods that have them.
     """
     shares = np.atleast_1d(keep).tolist()
-    names: Sequence[str | None] = [method] if method is None or isinstance(method, str) else method
+    names: Any = [method] if method is None or isinstance(method, str | type) else method
     if not shares or not names:
         raise InputError("give at least one share to keep, and one method")
-    options = read_probes(probes), seed, protect, relu, step_size, norms, effort, beam_width
-    methods = for_each_method(Settings(None, *options, read_stopwords(stopwords)), names)
+    options |= dict(norms=norms, effort=effort, probes=probes, seed=seed, protect=protect)
+    options |= dict(relu=relu, step_size=step_size, beam_width=beam_width, stopwords=stopwords)
+    methods = settings_for_each(names, read_options(**options))
     for share in shares:
         Budget(share).check(protect)
     with studied(
@@ -211,7 +215,7 @@ def curve(
 def point_of(study: Study, share: float, outcome: Outcome) -> Point:
     sample, vectors = study.survey.sample, outcome.vectors
     point = Point(
-        method=str(outcome.run.method.settings.method),
+        method=outcome.reducer.method.settings.method,
         keep=share,
         kept=vectors / int(study.survey.lengths.sum()),
         vectors=vectors,

@@ -15,10 +15,10 @@ from voroprune.evaluation.query_set import encoded, query_texts
 from voroprune.evaluation.search import read_queries, require_width
 from voroprune.io.paths import PathLike
 from voroprune.io.tokens import texts_of, vocabulary_of
-from voroprune.methods.base import Settings
+from voroprune.methods import MethodLike
 from voroprune.pipeline.budget import Budget
 from voroprune.pipeline.pieces import Piece
-from voroprune.pipeline.settings import checked_settings
+from voroprune.pipeline.settings import read_options, settings_for
 from voroprune.stores.base import numbered
 from voroprune.studies.cells import Grid, cell_shares, token_errors
 from voroprune.studies.sweep import studied
@@ -139,7 +139,7 @@ def explain(
     document: str | int,
     *,
     keep: float = 0.25,
-    method: str | None = None,
+    method: "MethodLike | None" = None,
     norms: str | None = None,
     protect: int = 0,
     query: Any = None,
@@ -149,13 +149,18 @@ def explain(
     grid: str | tuple[int, ...] | None = None,
     threads: int | None = None,
 ) -> Explanation:
-    """One document under a budget for the whole collection, whose cut a sample may stand for.
+    """Show what becomes of each token of one document, under a budget for the whole collection.
+
+    >>> from voroprune.demo import load_sample
+    >>> docs = load_sample()[0]
+    >>> sorted({token.fate for token in explain(docs, docs.ids[0], method="voronoi").tokens})
+    ['kept', 'removed']
 
     :param document: its id.
     :param query: a (tokens, width) array or a text; or with `queries`, the id of one of those.
     :param grid: for patches, (rows, columns) and perhaps the number of tokens before them.
     """
-    settings = checked_settings(Settings(method, protect=protect, norms=norms))
+    settings = settings_for(method, read_options(protect=protect, norms=norms))
     Budget(keep).check(protect)
     with studied(docs, vocabulary=vocabulary, threads=threads) as study:
         asked = _query(query, queries, study.source, model)
@@ -167,7 +172,9 @@ def explain(
             )
         shape = Grid.of(grid, piece.tokens.lengths)
         _, reducer, _ = next(study.reducers(settings, [keep], also=[number]))
-        voronoi = study.run(Settings("voronoi", protect=protect)).plans(piece.indices)[number]
+        voronoi = study.ranked(settings_for("voronoi", {"protect": protect}), piece.indices).plans[
+            number
+        ]
     tokens, known = piece.tokens, vocabulary_of(batch, vocabulary)
     small = reducer.unstored(piece, reducer.counts[piece.indices])
     positions, kept = tokens.token_data[POSITIONS], small.token_data[POSITIONS]

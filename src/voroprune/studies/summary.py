@@ -64,17 +64,18 @@ def summarise(store: Store) -> dict[str, Any]:
 
 
 def _summarise_saved(path: Path, kind: str) -> dict[str, Any]:
-    from voroprune.pipeline import Profile, Ranking
+    from voroprune.pipeline.profile import Profile
+    from voroprune.pipeline.ranking import Ranking
 
     facts: dict[str, Any]
     if kind == "ranking":
         ranking = Ranking.load(path)
-        settings = vars(ranking.settings)
+        settings = ranking.settings.as_dict()
         facts = {"documents": len(ranking), "vectors": len(ranking.order.values)}
     else:
         profile = Profile.load(path)
-        settings = vars(profile.settings)
+        settings = profile.settings.as_dict()
         facts = {"width": profile.width, **vars(profile.budget)}
-    if isinstance(settings["probes"], np.ndarray):
+    if isinstance(settings.get("probes"), np.ndarray):
         settings = settings | {"probes": len(settings["probes"])}
     return {"format": kind, **facts, **settings, "disk_bytes": path.stat().st_size}

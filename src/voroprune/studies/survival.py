@@ -21,7 +21,7 @@ from voroprune.io.tokens import (
 from voroprune.methods.base import Settings
 from voroprune.pipeline.budget import Budget
 from voroprune.pipeline.reducer import Reducer
-from voroprune.pipeline.settings import checked_settings, read_probes
+from voroprune.pipeline.settings import read_options, settings_for
 from voroprune.studies.sweep import Study, studied
 
 HEURISTICS = ("first-k", "idf", "stopwords", "attention", "norm", "voronoi-static", "random")
@@ -93,19 +93,22 @@ def analyse(
     vocabulary: PathLike | None = None,
     threads: int | None = None,
 ) -> Analysis:
-    """Which tokens survive the paper's method at one budget, in a sample of the documents."""
-    settings = checked_settings(
-        Settings("voronoi", read_probes(probes), seed, protect, relu, step_size)
-    )
+    """Show which tokens survive the paper's method at one budget, in a sample of the documents.
+
+    >>> from voroprune.demo import load_sample
+    >>> round(analyse(load_sample()[0][:40], keep=0.5).kept, 2)
+    0.5
+    """
+    common = {"seed": seed, "protect": protect}
+    own = read_options(probes=probes, relu=relu, step_size=step_size)
+    settings = settings_for("voronoi", common | own)
     Budget(keep).check(protect)
     with studied(docs, vocabulary=vocabulary, threads=threads) as study:
         steps, is_kept = _fates(study, settings, keep)
         agreement, absent = [], []
         for name in HEURISTICS:
             try:
-                others, is_also_kept = _fates(
-                    study, Settings(name, seed=seed, protect=protect), keep
-                )
+                others, is_also_kept = _fates(study, settings_for(name, common), keep)
             except InputError:  # the collection lacks what this heuristic needs
                 absent.append(name)
                 continue

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from voroprune.codecs.base import Codec
 from voroprune.core.collection import Collection, Source
 from voroprune.documents.files import mixture_notes
 from voroprune.documents.inputs import Documents, opened, store_of
@@ -20,15 +19,19 @@ from voroprune.evaluation.search import Hits
 from voroprune.io.paths import PathLike
 from voroprune.io.qrels import Qrels
 from voroprune.methods.base import Settings
-from voroprune.pipeline.budget import Budget, Removals
-from voroprune.pipeline.figures import SampleMetrics
-from voroprune.pipeline.goals.quality import search_trial
+from voroprune.pipeline.budget import Budget
+from voroprune.pipeline.calibrate import calibrate
+from voroprune.pipeline.learn import learn
+from voroprune.pipeline.rank import Ranked, rank
+from voroprune.pipeline.reduce import reduce_sample
 from voroprune.pipeline.reducer import Memo, Reducer
-from voroprune.pipeline.run import Run
-from voroprune.pipeline.survey import survey
+from voroprune.pipeline.request import Request
+from voroprune.pipeline.sample_metrics import SampleMetrics
+from voroprune.pipeline.searches.quality import search_trial
+from voroprune.pipeline.settings import settings_for
+from voroprune.pipeline.survey import Survey, take_survey
 from voroprune.runtime.engine import Engine, started
 from voroprune.stores import target_like
-from voroprune.stores.base import Target
 
 
 class Outcome(NamedTuple):
@@ -39,7 +42,6 @@ class Outcome(NamedTuple):
     :param hits: the search results, if there are queries.
     """
 
-    run: Run
     reducer: Reducer
     vectors: int
     sample: Collection
@@ -52,32 +54,30 @@ class Outcome(NamedTuple):
         return self._replace(reducer=replace(self.reducer, memo=None), sample=blank)
 
 
+@dataclass(frozen=True)
 class Study:
-    """:param like: a target of the source's own format, which says how vectors would be stored."""
+    """A surveyed collection, on which any method and budget can be tried.
 
-    def __init__(
-        self,
-        source: Source,
-        engine: Engine,
-        like: Target | None = None,
-        query_set: QuerySet | None = None,
-        vocabulary: PathLike | None = None,
-    ) -> None:
-        self.source, self.engine, self.like, self.vocabulary = source, engine, like, vocabulary
-        self.survey = survey(source, engine)
-        if not len(self.survey.sample):
-            raise InputError(f"{source.name}: there are no vectors to study")
-        self.metrics = SampleMetrics(self.survey, Settings(), engine.pool.threads)
-        self.baseline = (
-            Baseline(query_set, source, engine.pool, has_trials=True) if query_set else None
-        )
-        self.notes = self.baseline.notes if self.baseline else []
+    :param request: says how the source's own format would store and score the vectors.
+    """
 
-    def run(self, settings: Settings) -> Run:
-        codec, metric = (self.like.codec, self.like.metric) if self.like else (Codec(), None)
-        return Run(
-            self.source, settings, self.engine, None, codec, metric, self.vocabulary, self.survey
-        )
+    survey: Survey
+    request: Request
+    engine: Engine
+    metrics: SampleMetrics
+    baseline: Baseline | None
+    notes: list[str]
+
+    @property
+    def source(self) -> Source:
+        return self.survey.source
+
+    def ranked(self, settings: Settings, indices: np.ndarray | None = None) -> Ranked:
+        request, survey = replace(self.request, settings=settings), self.survey
+        if request.needs:
+            survey = take_survey(self.source, self.engine, request.needs)
+        method = learn(survey, request, self.engine)
+        return replace(rank(survey, method, request, self.engine, indices), memo=Memo())
 
     def reducers(
         self,
@@ -85,36 +85,31 @@ class Study:
         shares: Iterable[float],
         per_doc: bool = False,
         also: Sequence[int] = (),
-    ) -> Iterator[tuple[Run, Reducer, int]]:
-        """For each share: a reducer, and the total kept.
+    ) -> Iterator[tuple[Ranked, Reducer, int]]:
+        """Yield a reducer for each share, with the number of vectors that it would keep in all.
 
-        With queries it shrinks any document, and else those of the sample and `also`.
+        With queries it can shrink any document, and else those of the sample and `also`.
         """
-        run, seen, memo = self.run(settings), self.survey, Memo()
-        indices = np.unique(np.concatenate([seen.sampled, also]).astype(np.int64))
-        total = int(seen.lengths.sum())
-        is_whole = self.baseline is not None or seen.lengths[indices].sum() > 0.75 * total
-        plans = run.plans(None if is_whole else indices)
-        voters = np.arange(len(seen.lengths)) if is_whole else seen.sampled
+        survey, total = self.survey, int(self.survey.lengths.sum())
+        indices = np.unique(np.concatenate([survey.sampled, also]).astype(np.int64))
+        is_whole = self.baseline is not None or survey.lengths[indices].sum() > 0.75 * total
+        ranked = self.ranked(settings, None if is_whole else indices)
+        counted = np.arange(len(survey.lengths)) if is_whole else survey.sampled
         for share in shares:
             budget = Budget(share, per_doc=per_doc)
-            poll = Removals(
-                plans.costs.take(voters), seen.digests[voters], budget, settings.protect
-            )
-            removals = Removals(plans.costs, seen.digests, budget, settings.protect)
-            counts = removals.counts(poll.cut_at(share))
-            kept = counts[voters].sum() / seen.lengths[voters].sum()
-            yield run, run.reducer(plans, counts, memo, budget.keeps_all), round(kept * total)
+            reducer = calibrate(ranked, budget, ranked.removals(budget, counted).direct_cut())
+            kept = reducer.counts[counted].sum() / survey.lengths[counted].sum()
+            yield ranked, reducer, round(kept * total)
 
     def sweep(
         self, settings: Settings, shares: Iterable[float], per_doc: bool = False
     ) -> Iterator[Outcome]:
         threads = self.engine.pool.threads
         metrics = SampleMetrics(self.survey, settings, threads) if settings.relu else self.metrics
-        for run, reducer, vectors in self.reducers(settings, shares, per_doc):
-            hits = search_trial(run, reducer, self.baseline) if self.baseline else None
-            sample = run.shrunk_sample(reducer)
-            yield Outcome(run, reducer, vectors, sample, metrics.errors(sample), hits)
+        for ranked, reducer, vectors in self.reducers(settings, shares, per_doc):
+            hits = search_trial(ranked, reducer, self.baseline) if self.baseline else None
+            sample = reduce_sample(ranked, reducer)
+            yield Outcome(reducer, vectors, sample, metrics.errors(sample), hits)
 
 
 @contextmanager
@@ -140,6 +135,12 @@ def studied(
         query_set = None if queries is None else QuerySet.read(queries, qrels, source, model, ids)
         if query_set and most_queries:
             query_set = query_set.fewer(most_queries)
-        study = Study(source, engine, like, query_set, vocabulary)
-        study.notes = [*mixture_notes(source, docs), *study.notes]
-        yield study
+        survey = take_survey(source, engine)
+        if not len(survey.sample):
+            raise InputError(f"{source.name}: there are no vectors to study")
+        request = Request(settings_for(None, {}), vocabulary=vocabulary)
+        request = replace(request, codec=like.codec, metric=like.metric) if like else request
+        metrics = SampleMetrics(survey, request.settings, engine.pool.threads)
+        baseline = Baseline(query_set, source, engine.pool, has_trials=True) if query_set else None
+        notes = mixture_notes(source, docs) + (baseline.notes if baseline else [])
+        yield Study(survey, request, engine, metrics, baseline, notes)

@@ -5,32 +5,38 @@ that size, and two orders of removing the same tokens count as one set.
 """
 
 from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 
-from voroprune.errors import InputError
+from voroprune.errors import InputError, require_whole
 from voroprune.kernels.cpu import inlined, kernel
 from voroprune.kernels.cpu.rows import scaled_down
 from voroprune.methods.base import Corpus, Plan, Reduction, Settings, require_short
 from voroprune.methods.voronoi import Voronoi
 
 LONGEST = 2048
-_USUAL_WIDTH = 3
+_USUAL_WIDTH, _WIDEST = 3, 1024
 _MOST_SCORES = 1 << 28
 
 
 class Beam(Voronoi):
-    options = ("probes", "relu", "beam_width")
+    options: ClassVar = {"probes": None, "relu": False, "beam_width": None}
 
     def __init__(
         self, settings: Settings, learned: Mapping[str, np.ndarray], corpus: Corpus
     ) -> None:
         super().__init__(settings, learned, corpus)
         require_short(corpus, LONGEST, settings)
-        self._width = settings.beam_width or _USUAL_WIDTH
+        self._width = settings.options["beam_width"] or _USUAL_WIDTH
         if self._probes.count * max(corpus.longest, 2 * self._width) > _MOST_SCORES:
             raise InputError("a beam holds every probe's scores, and these are too many; use fewer")
         self._matrix = self._probes.matrix() / np.float32(self._probes.scale)
+
+    @classmethod
+    def check_options(cls, options: Mapping[str, Any]) -> None:
+        if options["beam_width"] is not None:
+            require_whole("beam_width", options["beam_width"], 1, _WIDEST)
 
     def reduce(self, document: np.ndarray, plan: Plan, count: int) -> Reduction:
         scores = self._matrix[: self._probe_count(len(document))] @ scaled_down(document)[0].T

@@ -13,14 +13,14 @@ import numpy as np
 from scipy.optimize import linprog, nnls
 
 from voroprune.methods.base import Corpus, Settings, require_short
-from voroprune.methods.baselines.heuristics import ByWorth
+from voroprune.methods.scorer import Scorer
 
 LONGEST = 2048
 _NOISE = 1e-6  # of the largest singular value: what rounding to float32 leaves
 _LEAST_LOSS = 1e-9
 
 
-class Dominance(ByWorth):
+class Dominance(Scorer):
     own_cut = _LEAST_LOSS / 2
 
     def __init__(

@@ -1,7 +1,7 @@
 """The learning-free baselines. Each gives a token a fixed worth, whatever else is removed."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -10,43 +10,31 @@ from voroprune.core.collection import are_unit, row_norms
 from voroprune.core.parallel import Workers
 from voroprune.errors import InputError
 from voroprune.io.tokens import STOPWORDS, frequency_of, stopword_ids
-from voroprune.methods.base import Corpus, Method, Plan, Settings, is_array
+from voroprune.methods.base import Corpus, Settings, is_array
+from voroprune.methods.scorer import Scorer
 
 
-class ByWorth(Method):
-    @abstractmethod
-    def worth(self, document: np.ndarray, *token_data: np.ndarray) -> np.ndarray:
-        """Finite, not negative, and comparable between documents."""
-
-    def rank(self, document: np.ndarray, *token_data: np.ndarray) -> Plan:
-        limit = np.finfo(document.dtype).max
-        worth = np.minimum(self.worth(document, *token_data), limit).astype(document.dtype)
-        worth[: self.settings.protect] = np.inf
-        order = len(worth) - 1 - np.argsort(worth[::-1], kind="stable")  # of equals, the later goes
-        return Plan(order, np.append(worth[order[:-1]], worth.dtype.type(np.inf)))
-
-
-class FirstK(ByWorth):
+class FirstK(Scorer):
     """Keeps as many leading tokens in each document, or with `per_doc` the same share."""
 
     def worth(self, document: np.ndarray, *token_data: np.ndarray) -> np.ndarray:
         return _earliness(document)
 
 
-class Random(ByWorth):
+class Random(Scorer):
     def worth(self, document: np.ndarray, *token_data: np.ndarray) -> np.ndarray:
         seed = [self.settings.seed, xxh3_64_intdigest(document.ravel().data)]
         # Unlike Generator's, this stream is promised to stay the same, as profiles need.
         return np.random.RandomState(np.random.PCG64(seed)).random_sample(len(document))
 
 
-class Idf(ByWorth):
+class Idf(Scorer):
     """Removes the tokens that most documents have. Any IDF formula gives this order."""
 
     needs = ("token_ids",)
 
     @classmethod
-    def learn(cls, settings: Settings, corpus: Corpus, pool: Workers) -> dict[str, np.ndarray]:
+    def learn(cls, settings: Settings, corpus: Corpus, workers: Workers) -> dict[str, np.ndarray]:
         return {"frequencies": corpus.frequencies}
 
     @classmethod
@@ -60,21 +48,21 @@ class Idf(ByWorth):
         return 1 / (1 + frequencies - _earliness(document))
 
 
-class Stopwords(ByWorth):
+class Stopwords(Scorer):
     """Removes stopwords, the last first. A smaller budget then takes other tokens from the end."""
 
-    options = ("stopwords",)
+    options: ClassVar = {"stopwords": None}
     needs = ("token_ids",)
     own_cut = 1.0
 
     @classmethod
-    def learn(cls, settings: Settings, corpus: Corpus, pool: Workers) -> dict[str, np.ndarray]:
+    def learn(cls, settings: Settings, corpus: Corpus, workers: Workers) -> dict[str, np.ndarray]:
         if corpus.vocabulary is None:
             raise InputError(
                 "the method 'stopwords' needs the text of each token id; pass --vocabulary with "
                 "the model's vocab.txt or tokenizer.json, or use 'voroprune encode'"
             )
-        ids = stopword_ids(corpus.vocabulary, set(settings.stopwords or STOPWORDS))
+        ids = stopword_ids(corpus.vocabulary, set(settings.options["stopwords"] or STOPWORDS))
         if not len(ids):
             raise InputError("no stopword is a token of the vocabulary; check both")
         return {"stopword_ids": ids}
@@ -87,7 +75,7 @@ class Stopwords(ByWorth):
         return _earliness(document) + ~np.isin(token_data[0], self.learned["stopword_ids"])
 
 
-class Attention(ByWorth):
+class Attention(Scorer):
     """Removes the tokens that receive the least attention in the encoder's last layer."""
 
     needs = ("attention",)
@@ -98,11 +86,11 @@ class Attention(ByWorth):
         return token_data[0].astype(np.float64)
 
 
-class Norm(ByWorth):
+class Norm(Scorer):
     """Removes the shortest vectors."""
 
     @classmethod
-    def learn(cls, settings: Settings, corpus: Corpus, pool: Workers) -> dict[str, np.ndarray]:
+    def learn(cls, settings: Settings, corpus: Corpus, workers: Workers) -> dict[str, np.ndarray]:
         if corpus.is_unit and corpus.longest and are_unit(row_norms(corpus.sample.values)):
             raise InputError(
                 "the method 'norm' needs vectors of different lengths, and these all have length "

@@ -10,7 +10,7 @@ from voroprune.core.ragged import Ragged
 from voroprune.errors import InputError
 from voroprune.kernels.gpu.batches import Batch, batches
 from voroprune.kernels.gpu.device import Resident, default_device, uploaded, working
-from voroprune.methods.base import WHOLE_SHARD, Corpus, Method, Plan, Settings
+from voroprune.methods.base import WHOLE_SHARD, Corpus, Method, Plans, Settings
 from voroprune.methods.merging import BLOCK
 
 LONGEST = BLOCK
@@ -30,11 +30,10 @@ class GpuMethod(Method):
     def piece_rows(self, fair_share: int) -> int:
         return WHOLE_SHARD
 
-    def rank_all(self, documents: Ragged, *token_data: Ragged) -> list[Plan]:
+    def rank_batch(self, documents: Ragged, *token_data: Ragged) -> Plans:
         with working(device := default_device()):
             plans = self.rank_tensors(uploaded(documents.values, device), documents.lengths)
-            parts = [Ragged(part.cpu().numpy(), documents.lengths) for part in plans]
-        return [Plan(*plan) for plan in zip(*parts, strict=True)]
+            return Plans(*(Ragged(part.cpu().numpy(), documents.lengths) for part in plans))
 
     def rank_tensors(self, vectors: torch.Tensor, lengths: np.ndarray) -> list[torch.Tensor]:
         """The fields of `Plan` for documents that lie end to end, each with an entry a vector."""

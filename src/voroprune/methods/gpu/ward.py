@@ -18,7 +18,7 @@ from voroprune.methods.ward import Ward
 
 
 class GpuWard(GpuMethod, Ward):
-    def reduce_all(self, examples: Sequence[Example]) -> list[Reduction]:
+    def reduce_batch(self, examples: Sequence[Example]) -> list[Reduction]:
         if not examples:
             return []
         documents, plans, kept = zip(*examples, strict=True)

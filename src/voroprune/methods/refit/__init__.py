@@ -1,9 +1,8 @@
 """Refit: take Ward's cells, then move each cell's vector to where it best restores MaxSim."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from voroprune.errors import InputError
 from voroprune.kernels.cpu.nearest import nearest
 from voroprune.kernels.cpu.products import grouped
 from voroprune.kernels.cpu.rows import directions, scaled_down, widened
-from voroprune.methods import NORMS
+from voroprune.methods import EFFORTS, NORMS
 from voroprune.methods.base import (
     Corpus,
     Example,
@@ -24,6 +23,7 @@ from voroprune.methods.base import (
     Settings,
     Storing,
     is_array,
+    require_choice,
 )
 from voroprune.methods.merging import merged
 from voroprune.methods.refit.check import Check, HeldOut, Verdict, halves
@@ -84,29 +84,36 @@ class _Fit(NamedTuple):
 
 
 class Refit(Method):
-    options = ("norms", "probes", "effort")
+    options: ClassVar = {"norms": None, "probes": None, "effort": None}
     merges = takes_queries = True
 
     def __init__(
         self, settings: Settings, learned: Mapping[str, np.ndarray], corpus: Corpus
     ) -> None:
         super().__init__(settings, learned, corpus)
-        self._effort = _EFFORTS[settings.effort or "normal"]
+        self._effort = _EFFORTS[settings.options["effort"] or "normal"]
         if TOKEN_CLOUD in learned:
             self._effort = self._effort.without_pool()
         self._norms = Norms(str(learned["norms"]), learned["axis"])
         self._probes = Probes.from_arrays(learned) if "origin" in learned else None
 
     @classmethod
-    def learn(cls, settings: Settings, corpus: Corpus, pool: Workers) -> dict[str, np.ndarray]:
-        if isinstance(settings.probes, int):
+    def check_options(cls, options: Mapping[str, Any]) -> None:
+        super().check_options(options)
+        require_choice("effort", options["effort"], EFFORTS)
+        if isinstance(options["probes"], int):
             raise InputError(
                 "the method 'refit' takes a query log as probes, not a count; set effort, or "
                 "choose the method 'voronoi'"
             )
+
+    @classmethod
+    def learn(cls, settings: Settings, corpus: Corpus, workers: Workers) -> dict[str, np.ndarray]:
         rng, width = np.random.default_rng(settings.seed), max(1, corpus.width)
         none, drawn = np.empty((0, width), np.float32), partial(_some_of, rng)
-        logs = [drawn(log) for log in (settings.probes, corpus.queries) if log is not None]
+        logs = [
+            drawn(log) for log in (settings.options["probes"], corpus.queries) if log is not None
+        ]
         log = drawn(np.concatenate([none, *logs]))
         tokens = drawn(corpus.sample.values) if len(corpus.sample) else np.ones((1, width), "f4")
         geometry, axis = Geometry.of(tokens)
@@ -114,12 +121,12 @@ class Refit(Method):
         is_alone = len(corpus.sample) < (1 if logs else _FEWEST_DOCUMENTS)
         # Protected tokens must stay as they are, and a few documents are likely to join others.
         keeps_scale = settings.protect or is_alone or corpus.keeps_scale
-        is_open = norms == "unit" and not settings.norms and not keeps_scale
+        is_open = norms == "unit" and not settings.options["norms"] and not keeps_scale
         learned = {"norms": np.array(AUTO if is_open else norms), "axis": axis}
         if is_alone:
             return learned
-        has_pool = _EFFORTS[settings.effort or "normal"].near > 0
-        return learned | Probes.of(geometry, tokens, log, has_pool, rng, pool).arrays()
+        has_pool = _EFFORTS[settings.options["effort"] or "normal"].near > 0
+        return learned | Probes.of(geometry, tokens, log, has_pool, rng, workers).arrays()
 
     @classmethod
     def is_sound(cls, settings: Settings, learned: Mapping[str, np.ndarray], width: int) -> bool:
@@ -137,12 +144,12 @@ class Refit(Method):
 
     @classmethod
     def holds_vectors(cls, settings: Settings, learned: Mapping[str, np.ndarray]) -> bool:
-        return "tokens" in learned or settings.probes is not None
+        return "tokens" in learned or settings.options["probes"] is not None
 
     def portable(
-        self, examples: Sequence[Example], pool: Workers
+        self, examples: Sequence[Example], workers: Workers
     ) -> tuple[Settings, dict[str, np.ndarray]]:
-        settings, trust = replace(self.settings, probes=None), float(self.learned["trust"])
+        settings, trust = self.settings.without_probes(), float(self.learned["trust"])
         learned = {name: array for name, array in self.learned.items() if name in _OWN_ARRAYS}
         if not self._probes or not trust:
             return settings, learned
@@ -157,7 +164,7 @@ class Refit(Method):
             asked = referees(*self._drawn(document, count, 2), directions(document))
             return asked, self._fit(example), later._fit(example)
 
-        asked, own, fits = zip(*pool.map(tried, examples), strict=True)
+        asked, own, fits = zip(*workers.map(tried, examples), strict=True)
 
         def score(fits: Sequence[_Fit], stretch: float) -> float:
             total = 0.0
@@ -171,7 +178,7 @@ class Refit(Method):
 
     @classmethod
     def restored(
-        cls, settings: Settings, learned: dict[str, np.ndarray], corpus: Corpus, pool: Workers
+        cls, settings: Settings, learned: dict[str, np.ndarray], corpus: Corpus, workers: Workers
     ) -> dict[str, np.ndarray]:
         """Tokens bring back the first run's scale of scores, unless that had queries too."""
         is_alone = len(corpus.sample) < _FEWEST_DOCUMENTS
@@ -179,9 +186,9 @@ class Refit(Method):
             return learned
         rng, geometry = np.random.default_rng(settings.seed), Probes.from_arrays(learned).geometry
         tokens = _some_of(rng, corpus.sample.values)
-        has_pool = _EFFORTS[settings.effort or "normal"].near > 0
+        has_pool = _EFFORTS[settings.options["effort"] or "normal"].near > 0
         own = {name: learned[name] for name in _OWN_ARRAYS & learned.keys()}
-        return own | Probes.of(geometry, tokens, tokens[:0], has_pool, rng, pool).arrays()
+        return own | Probes.of(geometry, tokens, tokens[:0], has_pool, rng, workers).arrays()
 
     @property
     def norms(self) -> str:
@@ -201,7 +208,7 @@ class Refit(Method):
         return ward_plan(document, self.settings.protect)
 
     def calibrate(
-        self, examples: Sequence[Example], pool: Workers, stored: Storing
+        self, examples: Sequence[Example], workers: Workers, stored: Storing
     ) -> dict[str, float]:
         """The trust and the radius that do best on held-out probes, as the target stores them."""
         if not examples:
@@ -219,7 +226,7 @@ class Refit(Method):
             fits = [self._fitted(example, trust, lambda: (probes, seen)) for trust in trusts]
             return HeldOut.of(unseen, probes), fits
 
-        held, versions = zip(*pool.map(tried, examples), strict=True)
+        held, versions = zip(*workers.map(tried, examples), strict=True)
         documents = [example.document for example in examples]
         check = Check(held, map(directions, documents) if norms.normalises else documents, unit)
         verdicts, heights = {}, {}

@@ -1,13 +1,13 @@
 """The paper's method: keep the tokens whose Voronoi cells would lose the most score."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from voroprune.core.collection import row_norms
 from voroprune.core.parallel import Workers
+from voroprune.errors import require_whole
 from voroprune.kernels.cpu.rows import directions, widened
 from voroprune.methods.base import Corpus, Example, Method, Plan, Settings, is_array
 from voroprune.methods.cloud import cloud_of, drawn_from, is_cloud
@@ -24,7 +24,7 @@ def default_probe_count(length: int) -> int:
 
 
 class Voronoi(Method):
-    options: ClassVar[tuple[str, ...]] = ("probes", "relu", "step_size")
+    options: ClassVar[Mapping[str, Any]] = {"probes": None, "relu": False, "step_size": 1}
     ranks_by_probes = True
 
     def __init__(
@@ -42,20 +42,24 @@ class Voronoi(Method):
             self._probes = Probes.seeded(count, corpus.width, settings.seed)
 
     @classmethod
+    def check_options(cls, options: Mapping[str, Any]) -> None:
+        require_whole("step_size", options.get("step_size", 1), 1, 1 << 31)
+
+    @classmethod
     def is_sound(cls, settings: Settings, learned: Mapping[str, np.ndarray], width: int) -> bool:
         cloud = learned.get("cloud")
         return cloud is None or (is_cloud(cloud, width) and bool(cloud.any()))
 
     @classmethod
     def holds_vectors(cls, settings: Settings, learned: Mapping[str, np.ndarray]) -> bool:
-        return isinstance(settings.probes, np.ndarray) or "drawn" in learned
+        return isinstance(settings.options.get("probes"), np.ndarray) or "drawn" in learned
 
     def portable(
-        self, examples: Sequence[Example], pool: Workers
+        self, examples: Sequence[Example], workers: Workers
     ) -> tuple[Settings, dict[str, np.ndarray]]:
         # The cut is set anew for the stand-ins, so their scale is free to suit float32.
         probes = self._probes.matrix() / np.float32(self._probes.scale)
-        return replace(self.settings, probes=None), {"cloud": cloud_of(probes)}
+        return self.settings.without_probes(), {"cloud": cloud_of(probes)}
 
     def rank(self, document: np.ndarray, *token_data: np.ndarray) -> Plan:
         settings = self.settings
@@ -79,22 +83,22 @@ class Voronoi(Method):
         return Probes.given(probes)
 
     def _chosen_probes(self) -> int | np.ndarray | None:
-        return self.settings.probes
+        return self.settings.options["probes"]
 
     def _probe_count(self, length: int) -> int:
         return default_probe_count(length) if self._is_default else self._probes.count
 
     def _step_size(self, length: int) -> int:
-        return self.settings.step_size
+        return self.settings.options.get("step_size", 1)
 
 
 class CorpusProbed(Voronoi):
     """With corpus tokens as probes, for models whose queries are far from uniform."""
 
-    options = ("relu", "step_size")
+    options: ClassVar = {"relu": False, "step_size": 1}
 
     @classmethod
-    def learn(cls, settings: Settings, corpus: Corpus, pool: Workers) -> dict[str, np.ndarray]:
+    def learn(cls, settings: Settings, corpus: Corpus, workers: Workers) -> dict[str, np.ndarray]:
         tokens = corpus.sample.values
         if not len(tokens):
             return {}
@@ -115,7 +119,7 @@ class CorpusProbed(Voronoi):
 class Static(Voronoi):
     """The paper's ablation: errors are computed once, and cells are never redrawn."""
 
-    options = ("probes", "relu")
+    options: ClassVar = {"probes": None, "relu": False}
 
     def _step_size(self, length: int) -> int:
         return length

@@ -12,11 +12,11 @@ from voroprune.evaluation.intervals import lower_bound, queries_needed
 from voroprune.evaluation.measures import FEWEST_DOCUMENTS
 from voroprune.evaluation.query_set import QuerySet
 from voroprune.evaluation.search import Hits
-from voroprune.pipeline.budget import Budget, share_of
-from voroprune.pipeline.goals import Choice, Trials
-from voroprune.pipeline.profile import Profile
+from voroprune.pipeline.budget import Budget, Choice, Cut, share_of
+from voroprune.pipeline.calibrate import calibrate
+from voroprune.pipeline.rank import Ranked
+from voroprune.pipeline.reduce import reduce
 from voroprune.pipeline.reducer import Reducer
-from voroprune.pipeline.run import Run
 
 _MOST_TRIALS = 8
 _LARGEST_SHARE = 0.98
@@ -39,11 +39,6 @@ GOALS = {
     "min_overlap": Goal("top-10 overlap", Baseline.overlaps, 0.2, -2.6),
     "min_ndcg": Goal("share of nDCG@10", Baseline.ndcgs, 0.5, -4.7),
 }
-
-
-def seeks_quality(budget: Budget, profile: Profile | None) -> bool:
-    """A profile's budget may name a quality, but its cut is settled."""
-    return not profile and any(goal in GOALS for goal in budget.goals)
 
 
 def require_queries(budget: Budget, query_set: QuerySet) -> None:
@@ -77,54 +72,49 @@ def _require_enough(budget: Budget, have: int, kind: str) -> None:
         )
 
 
-def meeting_quality(trials: Trials, baseline: Baseline) -> Choice:
-    option = trials.budget.goals[0]
-    goal, target = GOALS[option], getattr(trials.budget, option)
-    total = int(trials.run.survey.lengths.sum())
-    tried: dict[float, tuple[Choice, float, float]] = {}
+def cut_for_quality(ranked: Ranked, budget: Budget, baseline: Baseline) -> Choice:
+    """Find the harshest cut whose lower confidence bound meets the budget's quality."""
+    option, removals = budget.goals[0], ranked.removals(budget)
+    goal, target = GOALS[option], getattr(budget, option)
+    total = int(ranked.survey.lengths.sum())
+    tried: dict[float, tuple[Cut, float, float]] = {}
 
     def bound_at(share: float) -> float:
-        choice = trials.keeping(int(share_of(total, share)))
-        small, full = goal.values(baseline, search_trial(trials.run, choice.reducer, baseline))
-        tried[share] = (
-            choice,
-            lower_bound(small, full, goal.surprise),
-            small.sum() / (full.sum() or 1),
-        )
+        cut = removals.cut_for(int(share_of(total, share)))
+        hits = search_trial(ranked, calibrate(ranked, budget, cut), baseline)
+        small, full = goal.values(baseline, hits)
+        tried[share] = cut, lower_bound(small, full, goal.surprise), small.sum() / (full.sum() or 1)
         return tried[share][1]
 
-    share = smallest_share(bound_at, target, goal.usual, trials.fewest / total)
+    share = smallest_share(bound_at, target, goal.usual, removals.fewest.sum() / total)
     if share not in tried:
         bound_at(share)
-    choice, bound, value = tried[share]
+    cut, bound, value = tried[share]
     count = int(np.count_nonzero(goal.values(baseline, baseline.full)[1]))
-    choice.remarks.append(
+    remarks = [
         f"On {count:,} queries the {goal.name} is {value:.1%}, and its lower bound {bound:.1%}."
-    )
+    ]
     if bound < target:
-        choice.is_met = False
-        choice.remarks.append(
+        remarks.append(
             f"The budget was missed: even the largest index falls short of {target:.1%}."
         )
     elif value - bound > (1 - target) / 2:
         needed = count * (3 * (value - bound) / (1 - target)) ** 2
-        choice.remarks.append(
+        remarks.append(
             f"Most of the allowed loss went to doubt. About {needed:,.0f} queries would cut that "
             "to a third, and allow a smaller index."
         )
-    return choice
+    return Choice(cut, tuple(remarks), bound >= target)
 
 
-def search_trial(run: Run, reducer: Reducer, baseline: Baseline) -> Hits:
-    """The search results of a budget. What is shrunk for them is not kept."""
+def search_trial(ranked: Ranked, reducer: Reducer, baseline: Baseline) -> Hits:
+    """Return the search results of a budget. What is shrunk for them is not kept."""
+    name = ranked.survey.source.name
     if (candidates := baseline.candidates) is not None:
-        hits = baseline.search(candidates).add(run.each("trial", "Trying", reducer, candidates))
-        if baseline.is_settled(found := hits.hits(run.source.name)):
-            return found._replace(lengths=reducer.counts)
-    # A cluster works only on steps that have checkpoints.
-    key = [run.reducer_key(reducer), reducer.counts] if run.engine.cluster else None
-    shards = run.each("trial", "Trying", reducer, key=key, codec=reducer.codec)
-    return baseline.search().add(shards).hits(run.source.name)
+        hits = baseline.search(candidates).add(reduce(ranked, reducer, candidates, True)).hits(name)
+        if baseline.is_settled(hits):
+            return hits._replace(lengths=reducer.counts)
+    return baseline.search().add(reduce(ranked, reducer, is_trial=True)).hits(name)
 
 
 def smallest_share(

@@ -1,4 +1,4 @@
-"""The figures that cost time. They come from the sample, and are measured when first asked for."""
+"""The figures of a report that cost time. They are measured on the sample, when asked for."""
 
 from functools import cached_property
 

@@ -1,0 +1,23 @@
+"""The budget step: find the one cost below which every removal in the corpus is made."""
+
+from voroprune.evaluation.baseline import Baseline
+from voroprune.pipeline.budget import Choice
+from voroprune.pipeline.rank import Ranked
+from voroprune.pipeline.request import Request
+from voroprune.pipeline.searches.error import cut_for_error
+from voroprune.pipeline.searches.quality import cut_for_quality
+from voroprune.pipeline.searches.size import cut_for_size
+
+
+def choose_cut(ranked: Ranked, request: Request, baseline: Baseline | None) -> Choice:
+    """A share gives its cut at once. An error, a size or a quality needs trials."""
+    budget = request.budget
+    if request.profile:
+        return Choice(request.profile.cut)
+    if budget.max_error is not None:
+        return Choice(cut_for_error(ranked, budget, budget.max_error))
+    if budget.size is not None and request.target:
+        return Choice(cut_for_size(ranked, budget, budget.size, request.target))
+    if baseline and request.seeks_quality:
+        return cut_for_quality(ranked, budget, baseline)
+    return Choice(ranked.removals(budget).direct_cut(ranked.method.own_cut))
