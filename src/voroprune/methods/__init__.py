@@ -9,7 +9,7 @@ from voroprune.errors import InputError
 if TYPE_CHECKING:
     from voroprune.methods.base import Method
 
-MethodLike: TypeAlias = "str | type[Method]"
+MethodLike: TypeAlias = str | type["Method"]
 
 DEFAULT = "refit"
 METHODS = {

@@ -70,7 +70,7 @@ def report(
     queries: Documents | None = None,
     qrels: Qrels | None = None,
     *,
-    method: "MethodLike | Sequence[MethodLike]" = (),
+    method: MethodLike | Sequence[MethodLike] = (),
     model: str | None = None,
     ids: PathLike | Sequence[Any] | None = None,
     vocabulary: PathLike | None = None,

@@ -111,7 +111,7 @@ class Profile:
         return packed("profile", FORMAT, *self._content())
 
     @staticmethod
-    def load(path: PathLike, method: "MethodLike | None" = None) -> "Profile":
+    def load(path: PathLike, method: MethodLike | None = None) -> "Profile":
         """Read a profile's file, or the profile that a target of `shrink` carries.
 
         :param method: the outside method that it was made with, if any. None is ever imported
@@ -127,7 +127,7 @@ class Profile:
         return Profile.carried_by(record_of(store), store.name, method)
 
     @staticmethod
-    def carried_by(record: Record | None, name: str, method: "MethodLike | None") -> "Profile":
+    def carried_by(record: Record | None, name: str, method: MethodLike | None) -> "Profile":
         if record is None or not record.profile:
             raise InputError(
                 f"{name}: this is not a profile, and carries none; give a target of 'shrink', or "
@@ -170,7 +170,7 @@ class Profile:
     def _parsed(
         name: PathLike,
         content: bytes | None,
-        method: "MethodLike | None" = None,
+        method: MethodLike | None = None,
         is_inner: bool = False,
     ) -> "Profile":
         with open_versioned(name, "profile", FORMAT, content) as (header, arrays):

@@ -166,7 +166,7 @@ def curve(
     qrels: Qrels | None = None,
     *,
     keep: float | Sequence[float] = SHARES,
-    method: "MethodLike | Sequence[MethodLike] | None" = None,
+    method: MethodLike | Sequence[MethodLike] | None = None,
     per_doc: bool = False,
     norms: str | None = None,
     effort: str | None = None,

@@ -139,7 +139,7 @@ def explain(
     document: str | int,
     *,
     keep: float = 0.25,
-    method: "MethodLike | None" = None,
+    method: MethodLike | None = None,
     norms: str | None = None,
     protect: int = 0,
     query: Any = None,
