@@ -6,7 +6,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 from sentence_transformers.multi_vector_encoder.modules import HierarchicalTokenPooling
 
-from voroprune.core.parallel import workers
+from voroprune.core.parallel import start_workers
 
 
 def bare_product(docs: list[np.ndarray], probes: np.ndarray) -> None:
@@ -15,7 +15,7 @@ def bare_product(docs: list[np.ndarray], probes: np.ndarray) -> None:
     def multiply(doc: np.ndarray) -> None:
         probes @ doc.T
 
-    with workers() as pool:
+    with start_workers() as pool:
         list(pool.map(multiply, docs))
 
 
@@ -62,7 +62,7 @@ def scipy_pooling(docs: list[np.ndarray], keep: float) -> list[np.ndarray]:
         sums = (np.unique(cells)[:, None] == cells).astype(np.float32) @ doc
         return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
-    with workers() as pool:
+    with start_workers() as pool:
         return list(pool.map(pooled, docs))
 
 

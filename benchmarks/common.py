@@ -44,9 +44,9 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
 def machine() -> str:
     import llvmlite.binding
 
-    from voroprune.core.parallel import workers
+    from voroprune.core.parallel import start_workers
 
-    with workers() as pool:
+    with start_workers() as pool:
         cores = pool.threads
     return f"{cores} cores ({llvmlite.binding.get_host_cpu_name()}), {platform.system()}"
 

@@ -18,7 +18,7 @@ import numpy as np
 from common import Dataset, publish, seconds, table
 
 import voroprune
-from voroprune.core.parallel import workers
+from voroprune.core.parallel import start_workers
 from voroprune.core.ragged import Ragged
 from voroprune.core.sizes import readable_size
 from voroprune.evaluation.baseline import Baseline
@@ -72,7 +72,7 @@ def variants(full: Path, name: str, folder: Path) -> dict[str, Path]:
 
 def searched(data: Dataset, name: str, folder: Path) -> str:
     query_set = QuerySet.read(data.queries, data.qrels, data.docs).fewer(ENGINES[name][1])
-    with workers() as cores:
+    with start_workers() as cores:
         exact = Baseline(query_set, data.docs, cores).full
     voroprune.write(query_set.queries, asked := folder / f"{name}-queries.npz")
 

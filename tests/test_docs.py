@@ -10,9 +10,11 @@ from pathlib import Path
 import pytest
 from plaid_files import build
 from qdrant_server import Server
+from reference import assert_same
 from tiny_model import TEXTS, tiny_model
 
 import voroprune
+from voroprune import stores
 
 ROOT = Path(__file__).parents[1]
 NEEDS = {
@@ -38,7 +40,9 @@ def examples():
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
         blocks = re.findall(r"(?s)```(.*?)\n(.*?)```", page.read_text("utf-8"))
         for number, (kind, code) in enumerate(blocks):
-            assert kind in ("", "sh", "python", "python pylate", "console", "python not-run")
+            assert kind in ("", "sh", "console") or re.fullmatch(
+                "python( pylate| not-run| store)?", kind
+            )
             is_ci = code.startswith("pip install")  # the README's two commands, which .ci/run runs
             if kind in ("sh", "python", "python pylate") and not is_ci:
                 yield pytest.param(kind, code, id=f"{page.stem}-{number}")
@@ -88,6 +92,18 @@ def test_the_examples_run(kind, code, sample, command, require, request, monkeyp
             server.shutdown()
     if "again.npz" in code:
         assert Path("again.npz").read_bytes() == Path("first.npz").read_bytes()
+
+
+def test_the_example_of_a_store_works_as_one_file(sample, command, tmp_path, monkeypatch):
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    (tmp_path / "docs_store.py").write_text(re.search(r"(?s)```python store\n(.*?)```", page)[1])
+    monkeypatch.setattr(stores, "__path__", [*stores.__path__, str(tmp_path)])
+    voroprune.write(docs := list(sample[0][:20]), "full.docs")
+    for line in ("full.docs small.docs --keep 0.5", "full.docs small.docs --keep 0.25 --overwrite"):
+        assert command("shrink", *line.split())[0] == 0
+    assert_same(voroprune.read("small.docs"), voroprune.shrink(docs, keep=0.25))
+    assert voroprune.shrink("small.docs").report.left_alone == 20
+    assert "Mean Error" in command("curve", "full.docs", "--keep", "0.5")[1]
 
 
 def test_links_between_pages_lead_somewhere():

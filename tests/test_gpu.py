@@ -18,6 +18,7 @@ from test_plugins import pooler, pooling  # noqa: F401 (fixtures)
 
 import voroprune
 from voroprune import InputError
+from voroprune.core.ragged import Ragged
 from voroprune.integrations.pooling import Pooling
 
 os.environ.setdefault("TRITON_INTERPRET", "1")  # Triton reads it when it is first imported
@@ -203,21 +204,29 @@ def test_plugins_keep_the_vectors_on_the_card(docs, options, torch, card, monkey
     tensors = [torch.tensor(2 * doc, device=card, requires_grad=True) for doc in docs]
     if {"probes", "per_doc"} & options.keys():  # Only a profile can carry these.
         options = {"profile": voroprune.shrink([2 * d[1:] for d in docs], **options).profile}
-    expected = Pooling(**options)(tensors)[1]
+    expected = collected(*Pooling(**options)(tensors))
 
     to_numpy, fetched = torch.Tensor.numpy, []
     monkeypatch.setattr(torch.Tensor, "numpy", lambda t: fetched.append(t.ndim) or to_numpy(t))
-    pooled, layout = Pooling(**options, device="cuda")(tensors)
+    pooled, origins = Pooling(**options, device="cuda")(tensors)
     assert set(fetched) == {1}
     assert {(tensor.device, tensor.dtype) for tensor in pooled} == {(card, torch.float32)}
-    found = voroprune.read(pooled).replaced(members=layout.members)
+    found = collected(pooled, origins)
     if expected.members is None:
         assert np.array_equal(found.vectors, expected.vectors)
-        assert np.array_equal(layout.positions.values, expected.positions.values)
+        assert np.array_equal(found.positions.values, expected.positions.values)
     else:
         assert_same_cells(found, expected)
-        for positions, members in zip(layout.positions, layout.members, strict=True):
+        for positions, members in zip(found.positions, found.members, strict=True):
             assert members[positions].tolist() == list(range(len(positions)))
+
+
+def collected(pooled, origins):
+    positions, members = zip(*origins, strict=True)
+    return voroprune.read(pooled).replaced(
+        token_data={"kept_positions": np.concatenate(positions)},
+        members=None if members[0] is None else Ragged.of(members, np.int16),
+    )
 
 
 def test_plugins_break_ties_at_the_cut_as_the_pipeline_does(rng, torch, card):

@@ -8,7 +8,7 @@ from reference import random_docs, unit
 
 import voroprune
 from voroprune import Collection, InputError
-from voroprune.core.parallel import workers
+from voroprune.core.parallel import start_workers
 from voroprune.evaluation.baseline import Baseline
 from voroprune.evaluation.pseudo import OverlapEstimator
 
@@ -203,7 +203,7 @@ def test_the_estimate_without_queries_sees_a_lifted_document():
     # Five documents that no query would find come to outscore all others.
     docs.vectors[:40] *= 0.01
     small = [100 * np.sign(doc) for doc in docs[:5]] + list(docs[5:])
-    with workers(1) as pool:
+    with start_workers(1) as pool:
         gauge = OverlapEstimator(docs, len(docs), pool)
         assert gauge(docs, pool).value == 1
         assert gauge(voroprune.read(small), pool).value == pytest.approx(0.5, abs=0.02)

@@ -94,7 +94,7 @@ def test_curves_and_the_page_show_it_beside_the_others(sample, tmp_path):
     assert points[0].overlap == voroprune.evaluate(docs, small, queries).overlap
     page = voroprune.report(docs, tmp_path / "page.html", queries, method=Along)
     assert name in {point.method for point in page.curve.points}
-    assert ">Along</text>" in page.path.read_text("utf-8")
+    assert f"<i>▼</i> {name}" in page.path.read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -202,7 +202,7 @@ def are_unit(norms: np.ndarray) -> bool:
     return bool(np.all(np.abs(norms - 1) < UNIT_TOLERANCE))
 
 
-def strays(norms: np.ndarray) -> int:
+def count_non_unit(norms: np.ndarray) -> int:
     """Count the norms that are not nearly 1."""
     return int(np.count_nonzero(~(np.abs(norms - 1) < NEARLY_UNIT)))
 

@@ -9,7 +9,7 @@ Table = Sequence[Sequence[str]]
 """A table is a row of headings followed by rows of cells."""
 
 
-class Shown:
+class Printable:
     """The base of results that print as named facts, then tables, then notes."""
 
     def facts(self) -> dict[str, str]:

@@ -60,7 +60,7 @@ class Workers:
 
 
 @contextmanager
-def workers(threads: int | None = None) -> Iterator[Workers]:
+def start_workers(threads: int | None = None) -> Iterator[Workers]:
     """Start `threads` workers, by default one for each core that this process may use."""
     if threads is None:
         affinity = getattr(os, "sched_getaffinity", None)

@@ -14,7 +14,7 @@ from voroprune.recognition.census import Census
 from voroprune.stores import open_target
 from voroprune.stores.address import local_path
 from voroprune.stores.base import Store, Target, record_of
-from voroprune.stores.record import Heir, Record
+from voroprune.stores.record import Record, RecordCopier
 
 
 class Loaded(Collection):
@@ -45,12 +45,12 @@ def read(
     """
     origin = store_of(source) or source
     loaded = Loaded.__new__(Loaded)
-    vars(loaded).update(vars(gathered(origin, "docs", mask=mask, ids=ids)))
+    vars(loaded).update(vars(load_all(origin, "docs", mask=mask, ids=ids)))
     loaded.record, loaded.privacy = record_of(origin), Privacy.of(origin)
     return loaded
 
 
-def gathered(source: Documents | Store, name: str, **options: Any) -> Collection:
+def load_all(source: Documents | Store, name: str, **options: Any) -> Collection:
     """Check all documents of a source, and join them into one collection."""
     with opened(source, name, **options) as documents:
         return Collection.concatenate(checked_batches(documents))
@@ -106,7 +106,7 @@ def convert(
     output = open_target(target, store, is_conversion=True, dtype=dtype)
     output.check(overwrite, [local_path(docs), *(store.files if store else ())])
     with opened(store or docs, **options) as source:
-        output.privacy, heir = Privacy.of(store or docs), Heir(record_of(store or docs))
+        output.privacy, heir = Privacy.of(store or docs), RecordCopier(record_of(store or docs))
         batches = map(heir.noting, progress.counted(checked_batches(source), "Writing"))
         stored = (output.codec.stored(batch, batch) for batch in batches)
         output.save(stored, overwrite, amend=heir.amended)

@@ -31,12 +31,12 @@ class Baseline:
         self,
         query_set: QuerySet,
         source: Source,
-        pool: Workers,
+        workers: Workers,
         device: str = "cpu",
         catalog: Catalog | None = None,
         has_trials: bool = False,
     ) -> None:
-        self.query_set, self._workers, self._device = query_set, pool, device
+        self.query_set, self._workers, self._device = query_set, workers, device
         self._catalog = query_set.naming(catalog or Catalog.of(source), source.name)
         self.notes = query_set.unmatched(self._catalog, source)
         count, depth = len(self._catalog.ids), 0

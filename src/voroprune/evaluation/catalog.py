@@ -40,7 +40,7 @@ class Catalog:
             if DOCUMENT_ID in batch.columns:
                 names += batch.columns[DOCUMENT_ID].tolist()
         ids, lengths, digests = map(joined, zip(*parts, strict=True))
-        named = as_text(np.array(names, object)) if names and are_numbers(ids) else None
+        named = as_text(np.array(names, object)) if names and are_consecutive(ids) else None
         return Catalog(ids, lengths, digests, tuple(batch.columns), named)
 
     @cached_property
@@ -65,6 +65,6 @@ def _text_ranks(ids: np.ndarray) -> np.ndarray:
     return np.unique(as_text(ids), return_inverse=True)[1]
 
 
-def are_numbers(ids: np.ndarray, first: int = 0) -> bool:
+def are_consecutive(ids: np.ndarray, first: int = 0) -> bool:
     """Return whether the ids are consecutive integers from `first`, in any order."""
     return ids.dtype.kind in "iu" and np.array_equal(np.sort(ids), first + np.arange(len(ids)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from voroprune.core.collection import Collection
 from voroprune.core.models import recorded_model, require_same_model
-from voroprune.core.parallel import workers
+from voroprune.core.parallel import start_workers
 from voroprune.core.strings import as_text
 from voroprune.documents.files import mixture_notes
 from voroprune.documents.inputs import Documents, opened
@@ -68,7 +68,7 @@ def evaluate(
     with (
         opened(full, "full") as full_source,
         opened(small, "small") as small_source,
-        workers(threads) as pool,
+        start_workers(threads) as workers,
     ):
         models = recorded_model(full_source), recorded_model(small_source)
         require_same_model(*models, small_source.name, "this version")
@@ -79,7 +79,7 @@ def evaluate(
             require_width(source.name, next(source.batches()), query_set.queries)
         catalogs = Catalog.of(full_source), Catalog.of(small_source)
         catalog, indices = _match_documents(*catalogs, small_source.name, are_plain)
-        baseline = Baseline(query_set, full_source, pool, device, catalog)
+        baseline = Baseline(query_set, full_source, workers, device, catalog)
         after, notes = baseline.searched(small_source, indices), baseline.notes
         notes += mixture_notes(full_source, full) + mixture_notes(small_source, small)
     if after.vectors > baseline.full.vectors:

@@ -7,7 +7,7 @@ import numpy as np
 
 from voroprune.core.parallel import Workers
 from voroprune.core.ragged import Ragged, spans
-from voroprune.kernels.cpu.maxsim import Scorer
+from voroprune.kernels.cpu.maxsim import MaxSimScorer
 
 _PRODUCTS = 1 << 25
 _CAP_PROBES, _CAP_STANDARD_ERRORS = 4096, 4
@@ -49,7 +49,7 @@ class _Probes:
     def __init__(self, count: int, like: np.ndarray, seed: list[int], relu: bool) -> None:
         probes = np.random.default_rng(seed).normal(size=(count, like.shape[1]))
         probes /= np.linalg.norm(probes, axis=1, keepdims=True)
-        self._scorer = Scorer(probes, np.ones(count, int), np.result_type(like, np.float32))
+        self._scorer = MaxSimScorer(probes, np.ones(count, int), np.result_type(like, np.float32))
         self._relu = relu
 
     def __call__(self, documents: Ragged) -> np.ndarray:
@@ -64,15 +64,15 @@ class ErrorEstimator:
     """
 
     def __init__(
-        self, sample: Ragged, population: int, seed: int, relu: bool, pool: Workers
+        self, sample: Ragged, population: int, seed: int, relu: bool, workers: Workers
     ) -> None:
         count = int(np.clip(_PRODUCTS // max(1, len(sample.values)), 1024, 8192))
         self._probes = _Probes(count, sample.values, [seed, _FRESH], relu)
         self._unsampled = 1 - len(sample) / population
-        self._before = self._scores(sample, pool)
+        self._before = self._scores(sample, workers)
 
-    def __call__(self, shrunk: Ragged, pool: Workers) -> Errors:
-        errors = np.abs(self._before - self._scores(shrunk, pool))  # (documents, probes)
+    def __call__(self, shrunk: Ragged, workers: Workers) -> Errors:
+        errors = np.abs(self._before - self._scores(shrunk, workers))  # (documents, probes)
         unit = float(errors.max()) or 1.0  # The squares of large errors would overflow.
         by_document, by_probe = (np.mean(errors / unit, axis, np.float64) for axis in (1, 0))
         variance = self._unsampled * by_document.var() / errors.shape[0]
@@ -81,10 +81,10 @@ class ErrorEstimator:
         means = np.asarray(by_document * unit)
         return Errors(mean, _tail(means), _tail(errors), means)
 
-    def _scores(self, documents: Ragged, pool: Workers) -> np.ndarray:
+    def _scores(self, documents: Ragged, workers: Workers) -> np.ndarray:
         documents = Ragged(documents.values, documents.lengths)
         pieces = (documents[span] for span in spans(documents.lengths, 1024))
-        return np.concatenate(list(pool.map(self._probes, pieces)))
+        return np.concatenate(list(workers.map(self._probes, pieces)))
 
 
 class ErrorCap:

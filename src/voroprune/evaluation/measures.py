@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from voroprune.core.collection import Collection
-from voroprune.core.display import Shown
+from voroprune.core.display import Printable
 from voroprune.evaluation.intervals import Estimate, estimate, resampled_means
 from voroprune.evaluation.search import RECALL_DEPTH, Hits
 from voroprune.io.qrels import Labels
@@ -31,7 +31,7 @@ class Measure:
 
 
 @dataclass(frozen=True, repr=False)
-class Evaluation(Shown):
+class Evaluation(Printable):
     """What shrinking cost in search quality, as `evaluate` returns it. Print it for a summary.
 
     Each estimate has a `value`, and the `low` and `high` ends of a 95% interval from a paired

@@ -14,7 +14,7 @@ from voroprune.core.models import recorded_model, require_same_model
 from voroprune.core.strings import as_text
 from voroprune.documents.inputs import Documents
 from voroprune.errors import InputError
-from voroprune.evaluation.catalog import Catalog, are_numbers
+from voroprune.evaluation.catalog import Catalog, are_consecutive
 from voroprune.evaluation.search import Hits, place_of, read_queries, require_width
 from voroprune.io.id_maps import Numbered, ids_of, read_ids
 from voroprune.io.paths import PathLike, as_path, is_url
@@ -76,7 +76,7 @@ class QuerySet:
             labels = labels_of(as_text(vectors.ids).tolist(), labels, place_of(qrels, "qrels"))
             _require_ids(place, vectors.ids, vectors.columns)
         places = place_of(qrels, "qrels"), place_of(ids, "ids")
-        has_ids = not (isinstance(queries, list | tuple) or are_numbers(vectors.ids))
+        has_ids = not (isinstance(queries, list | tuple) or are_consecutive(vectors.ids))
         return QuerySet(vectors, labels, names, places, has_ids)
 
     def fewer(self, most: int) -> "QuerySet":
@@ -107,7 +107,7 @@ class QuerySet:
             )
         names = as_text(np.array(self.names, object))
         # Documents that carry the map's numbers as their ids may be stored in any order.
-        if isinstance(self.names, Numbered) and are_numbers(catalog.ids, self.names.first):
+        if isinstance(self.names, Numbered) and are_consecutive(catalog.ids, self.names.first):
             names = names[catalog.ids - self.names.first]
         return replace(catalog, names=names)
 

@@ -10,13 +10,13 @@ import numpy as np
 from voroprune.core import progress
 from voroprune.core.collection import Collection, Source, batch_rows, checked_batches
 from voroprune.core.models import recorded_model, require_same_model
-from voroprune.core.parallel import Workers, workers
-from voroprune.documents.files import gathered
+from voroprune.core.parallel import Workers, start_workers
+from voroprune.documents.files import load_all
 from voroprune.documents.inputs import Documents, opened
 from voroprune.errors import InputError, speaking_of_queries
 from voroprune.evaluation.catalog import Catalog
 from voroprune.kernels.cpu import inlined, kernel
-from voroprune.kernels.cpu.maxsim import Scorer
+from voroprune.kernels.cpu.maxsim import MaxSimScorer
 from voroprune.kernels.gpu import is_gpu
 
 if TYPE_CHECKING:
@@ -88,8 +88,8 @@ def maxsim(
 
         if are_tensors(docs):
             return tensor_maxsim(queries if are_tensors(queries) else read_queries(queries), docs)
-    with opened(docs) as source, workers(threads) as pool:
-        scoring = _Scoring(read_queries(queries, source), pool, device)
+    with opened(docs) as source, start_workers(threads) as workers:
+        scoring = _Scoring(read_queries(queries, source), workers, device)
         parts = scoring(progress.counted(checked_batches(source), "Searching"))
         return np.concatenate([scores.T for _, scores in parts], axis=1)
 
@@ -98,7 +98,7 @@ def read_queries(queries: Documents, source: Source | None = None) -> Collection
     """Load query vectors without padding, and check that they fit the documents of `source`."""
     place = place_of(queries, "queries")
     with speaking_of_queries(place):
-        vectors = gathered(queries, "queries").without_padding()
+        vectors = load_all(queries, "queries").without_padding()
     if source is not None:
         require_width(source.name, next(source.batches()), vectors)
         require_same_model(recorded_model(source), recorded_model(vectors), place, "the queries")
@@ -132,12 +132,12 @@ class Search:
         queries: Collection,
         catalog: Catalog,
         is_judged: bool,
-        pool: Workers,
+        workers: Workers,
         device: str = "cpu",
         indices: np.ndarray | None = None,
         depth: int = 0,
     ) -> None:
-        self._catalog, self._scoring = catalog, _Scoring(queries, pool, device)
+        self._catalog, self._scoring = catalog, _Scoring(queries, workers, device)
         self._order = catalog.precedence
         ranks = np.argsort(self._order)
         self._ranks = ranks if indices is None else ranks[indices]
@@ -199,7 +199,7 @@ class _Scoring:
             from voroprune.kernels.gpu.maxsim import GpuScorer
 
             return GpuScorer(vectors, lengths)
-        return Scorer(vectors, lengths, np.result_type(docs.vectors, vectors, np.float32))
+        return MaxSimScorer(vectors, lengths, np.result_type(docs.vectors, vectors, np.float32))
 
 
 @kernel

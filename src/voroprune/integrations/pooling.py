@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from voroprune.api import shrink
-from voroprune.core.collection import Collection, are_nearly_unit, strays
-from voroprune.core.parallel import workers
+from voroprune.core.collection import Collection, are_nearly_unit, count_non_unit
+from voroprune.core.parallel import start_workers
 from voroprune.documents.inputs import as_array
 from voroprune.errors import InputError
 from voroprune.io.paths import PathLike
@@ -119,16 +119,16 @@ class Pooling:
         if key not in self._profiles:
             corpus = Corpus(Collection(np.empty((0, width), np.float32), []), 0, is_unit)
             kind = self._settings.method_class()
-            with workers(1) as pool:
-                method = kind(self._settings, kind.learn(self._settings, corpus, pool), corpus)
-                learned = method.calibrated([], pool, lambda _: corpus.sample).learned
+            with start_workers(1) as workers:
+                method = kind(self._settings, kind.learn(self._settings, corpus, workers), corpus)
+                learned = method.calibrated([], workers, lambda _: corpus.sample).learned
             self._profiles[key] = Profile(self._settings, self._budget, Cut(), width, learned)
         return self._profiles[key]
 
 
 def _is_unit(tensor: Any) -> bool:
     norms = as_array(tensor.double().norm(dim=-1))
-    return are_nearly_unit(strays(norms[norms != 0]), int(np.count_nonzero(norms)))
+    return are_nearly_unit(count_non_unit(norms[norms != 0]), int(np.count_nonzero(norms)))
 
 
 def _for_any_batch(profile: Profile) -> Profile:

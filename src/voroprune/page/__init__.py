@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from voroprune.core.display import Shown, printable
+from voroprune.core.display import Printable, printable
 from voroprune.core.sizes import readable_size
 from voroprune.documents.inputs import Documents
 from voroprune.errors import InputError
@@ -36,7 +36,7 @@ _QUERIES, _HURT_MOST = 200, 10
 
 
 @dataclass(frozen=True, repr=False)
-class Page(Shown):
+class Page(Printable):
     """:param is_safe: false if no budget met the rule, so that the lightest is `recommended`."""
 
     path: Path
@@ -182,6 +182,7 @@ def _rendered(
         name=study.source.name if isinstance(study.source, Store) else None,
         rule={"overlap": LEAST_OVERLAP, "ndcg": LEAST_NDCG},
         charts=charts.all_charts(page.curve, best, by_position, by_kind),
+        further=charts.further_methods(page.curve),
         sampled=len(sample),
         errors=chosen.errors,
         documents=[

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import cycle, groupby
 from typing import Any
 
 from markupsafe import Markup
@@ -22,6 +22,7 @@ _COLOURS = {
     )
 }
 _MARKERS = {"refit": "o", "voronoi": "s", "ward": "^", "first-k": "D"}
+_FURTHER_MARKERS = {"v": "▼", "P": "✚", "*": "★", "X": "✖"}
 _SHORT_NAMES = {"punctuation": "punct.", "stopword": "stop\nword", "word piece": "word\npiece"}
 _STYLE: Any = {
     "svg.fonttype": "none",
@@ -56,7 +57,7 @@ def all_charts(
 
 def _by_size(curve: Curve, best: Point, measure: str) -> Markup:
     axes = _axes()
-    for method, points, look in _series(curve):
+    for points, look in _series(curve):
         values, lows, highs = zip(*(getattr(point, measure) for point in points), strict=True)
         kept = [point.kept for point in points]
         axes.fill_between(kept, lows, highs, color=look["color"], alpha=0.13, linewidth=0)
@@ -72,7 +73,7 @@ def _by_size(curve: Curve, best: Point, measure: str) -> Markup:
 
 def _by_error(curve: Curve, measure: str) -> Markup:
     axes = _axes()
-    for _, points, look in _series(curve):
+    for points, look in _series(curve):
         axes.plot(
             [p.mean_error for p in points], [getattr(p, measure).value for p in points], **look
         )
@@ -96,13 +97,19 @@ def _survival(groups: list[Group], title: str) -> Markup:
     return _svg(axes, "position" if title else "kind")
 
 
-def _series(curve: Curve) -> Iterator[tuple[str, list[Point], dict[str, Any]]]:
+def further_methods(curve: Curve) -> dict[str, tuple[str, str]]:
+    """Give each method that the user added a marker, and the character that shows it."""
+    names = dict.fromkeys(point.method for point in curve.points if point.method not in _MARKERS)
+    return dict(zip(names, cycle(_FURTHER_MARKERS.items())))
+
+
+def _series(curve: Curve) -> Iterator[tuple[list[Point], dict[str, Any]]]:
+    further = further_methods(curve)
     for number, (method, points) in enumerate(groupby(curve.points, lambda point: point.method)):
-        colour = _COLOURS[method if method in _MARKERS else "text"]
-        marker = _MARKERS.get(method, "PXv*"[number % 4])
-        look = {"color": colour, "marker": marker, "zorder": 8 - number}
-        # A legend leaves out a name that starts with an underscore, as `__main__:Mine` does.
-        yield re.sub(r"[^\w.-]", "", method.rpartition(":")[2]).lstrip("_"), list(points), look
+        colour, marker = (
+            ("text", further[method][0]) if method in further else (method, _MARKERS[method])
+        )
+        yield list(points), {"color": _COLOURS[colour], "marker": marker, "zorder": 8 - number}
 
 
 def _axes() -> Any:
@@ -115,7 +122,7 @@ def _axes() -> Any:
 
 
 def _svg(axes: Any, name: str) -> Markup:
-    """Of the user's text, a chart has only the plain letters of a method's name, so it is safe."""
+    """No text of the user's gets into a chart, so it is safe as markup."""
     axes.figure.savefig(out := io.StringIO(), format="svg", transparent=True)
     svg = re.sub(r"(?s)<metadata>.*</metadata>|<style.*</style>", "", out.getvalue())
     svg = re.sub(r'(id="|url\(#|href="#)', rf"\g<1>{name}-", svg[svg.index("<svg") :])

@@ -70,7 +70,7 @@ def _calibrated_for(ranked: Ranked, cut: Cut, counts: np.ndarray, is_copy: bool)
 
     if not ranked.is_calibrated:
         examples = [] if is_copy else examples_at(ranked, counts)
-        method = method.calibrated(examples, ranked.engine.pool, as_stored)
+        method = method.calibrated(examples, ranked.engine.workers, as_stored)
     plain = Reducer(method, ranked.plans, cut, counts, Codec(), ranked.survey.is_done, is_copy)
     codec = ranked.codec.fitted(lambda: plain.unstored(piece, counts[piece.indices]), piece.tokens)
     return replace(plain, codec=codec, memo=ranked.memo)

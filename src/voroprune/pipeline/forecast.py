@@ -11,7 +11,7 @@ import psutil
 
 from voroprune.codecs.base import Codec
 from voroprune.core.collection import Collection, Source
-from voroprune.core.display import Shown
+from voroprune.core.display import Printable
 from voroprune.core.sizes import readable_size
 from voroprune.errors import InputError
 from voroprune.pipeline.calibrate import apply_error_cap, calibrate
@@ -33,7 +33,7 @@ _READS = 3
 
 
 @dataclass(frozen=True, repr=False)
-class Forecast(Shown):
+class Forecast(Printable):
     """Estimates for a run with the same options, on this machine's `threads`."""
 
     documents: int
@@ -92,7 +92,7 @@ def forecast(source: Source, request: Request, engine: Engine) -> Forecast:
     working += _timed(lambda: take_survey(sample, engine))[1] / 2  # the other half draws a sample
     plan_bytes = sum(dtype.itemsize for dtype in plan_types(ranked.method, ranked.survey).values())
     read, reading = _timed(lambda: sum(len(b.vectors) for b in islice(source.batches(), 8)))
-    working += _READS * reading * len(sample.vectors) / max(1, read) / engine.pool.threads
+    working += _READS * reading * len(sample.vectors) / max(1, read) / engine.workers.threads
     empty, written = 0, len(small.vectors) * codec.row_bytes(small.width, small.vectors.dtype)
     if target:
         writer = target.with_codec(codec)
@@ -109,7 +109,7 @@ def forecast(source: Source, request: Request, engine: Engine) -> Forecast:
         vectors_before=before,
         vectors_after=int(len(small.vectors) * scale),
         seconds=float(learning + working * scale),
-        threads=engine.pool.threads,
+        threads=engine.workers.threads,
         memory_bytes=memory + (0 if target else 2 * output),
         output_bytes=empty + output,
         work_bytes=2 * plan_bytes * before + output * target.copies

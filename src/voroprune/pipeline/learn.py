@@ -37,9 +37,9 @@ def learn(survey: Survey, request: Request, engine: Engine) -> Method:
                 "unknown; pass --norms free if you search by dot product, or --norms unit if by "
                 "cosine"
             )
-        learned = kind.learn(settings, corpus, engine.pool)
+        learned = kind.learn(settings, corpus, engine.workers)
     elif request.is_regrown and not survey.is_done.any():  # the engine encoded everything again
-        learned = kind.restored(settings, profile.learned, corpus, engine.pool)
+        learned = kind.restored(settings, profile.learned, corpus, engine.workers)
     else:
         learned = profile.learned
     return kind(settings, learned, corpus)

@@ -78,7 +78,7 @@ def map_pieces(
 
 def piece_rows(method: Method, total: int, engine: Engine) -> int:
     """Keep pieces small, since Ctrl-C waits for one to end and a small job needs every worker."""
-    return method.piece_rows(1 + total // (4 * engine.pool.threads))
+    return method.piece_rows(1 + total // (4 * engine.workers.threads))
 
 
 def _checked(

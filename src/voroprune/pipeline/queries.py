@@ -52,7 +52,7 @@ def search_full(survey: Survey, request: Request, engine: Engine) -> Baseline | 
     is_sought = request.seeks_quality
     if request.test_queries is None or not (survey.lengths.any() or is_sought):
         return None
-    baseline = Baseline(request.test_queries, survey.source, engine.pool, has_trials=is_sought)
+    baseline = Baseline(request.test_queries, survey.source, engine.workers, has_trials=is_sought)
     if is_sought:
         require_enough_to_tell(request.budget, baseline)
     return baseline

@@ -31,7 +31,7 @@ def reduce_sample(ranked: Ranked, reducer: Reducer) -> Collection:
     """Reduce the survey's sample, which is in memory."""
     sample, sampled = ranked.survey.sample, ranked.survey.sampled
     parts = spans(sample.lengths, piece_rows(ranked.method, len(sample.vectors), ranked.engine))
-    pieces = ranked.engine.pool.map(lambda at: reducer(Piece.of(sample[at], sampled[at])), parts)
+    pieces = ranked.engine.workers.map(lambda at: reducer(Piece.of(sample[at], sampled[at])), parts)
     return Collection.concatenate(pieces)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from voroprune.core.display import Shown
+from voroprune.core.display import Printable
 from voroprune.core.ragged import Ragged
 from voroprune.core.sizes import readable_size
 from voroprune.evaluation.intervals import Estimate, can_tell
@@ -24,7 +24,7 @@ _NORMS = {
 
 
 @dataclass(repr=False)
-class Report(Shown):
+class Report(Printable):
     """What a run of `shrink` saved, and what that cost. Print it, or call `to_dict`.
 
     Errors and overlap are measured on a sample, as the target stores it, when first asked for.

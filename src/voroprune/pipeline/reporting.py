@@ -26,7 +26,7 @@ def make_report(
     store = survey.source if isinstance(survey.source, Store) else None
     before, done = int(survey.lengths.sum()), int(np.count_nonzero(survey.is_done))
     is_second = output.profile.is_second and not reducer.is_copy
-    metrics = SampleMetrics(survey, request.settings, ranked.engine.pool.threads)
+    metrics = SampleMetrics(survey, request.settings, ranked.engine.workers.threads)
     measured = None
     if baseline and output.hits and np.count_nonzero(survey.lengths) >= FEWEST_DOCUMENTS:
         measured = baseline.evaluation(output.hits)

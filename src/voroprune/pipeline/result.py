@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from voroprune.core.collection import Collection
-from voroprune.documents.files import gathered
+from voroprune.documents.files import load_all
 from voroprune.errors import InputError
 from voroprune.io.paths import files_below
 from voroprune.io.privacy import Privacy
@@ -51,7 +51,7 @@ class Shrunk(Collection):
         """What went to a target may not fit in memory, so it is read only once it is used."""
         if name.startswith("_") or self._unread is None:
             raise AttributeError(name)
-        content = gathered(self._unchanged(self._unread), "docs")
+        content = load_all(self._unchanged(self._unread), "docs")
         vars(self).update(vars(content), _unread=None)
         return getattr(self, name)
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from voroprune.core.collection import Collection
-from voroprune.core.parallel import workers
+from voroprune.core.parallel import start_workers
 from voroprune.core.ragged import Ragged
 from voroprune.evaluation.intervals import Estimate
 from voroprune.evaluation.mean_error import ErrorEstimator, Errors, MeanError, Tail
@@ -25,20 +25,20 @@ class SampleMetrics:
         self._settings, self._threads = settings, threads
 
     def errors(self, shrunk: Ragged) -> Errors:
-        with workers(self._threads) as pool:
-            return self._errors(shrunk, pool) if len(shrunk) else _NO_ERRORS
+        with start_workers(self._threads) as workers:
+            return self._errors(shrunk, workers) if len(shrunk) else _NO_ERRORS
 
     def overlap(self, shrunk: Ragged) -> Estimate | None:
-        with workers(self._threads) as pool:
-            return self._overlap(shrunk, pool)
+        with start_workers(self._threads) as workers:
+            return self._overlap(shrunk, workers)
 
     @cached_property
     def _errors(self) -> ErrorEstimator:
         seed, relu = self._settings.seed, self._settings.relu
-        with workers(self._threads) as pool:
-            return ErrorEstimator(self.sample, self._population, seed, relu, pool)
+        with start_workers(self._threads) as workers:
+            return ErrorEstimator(self.sample, self._population, seed, relu, workers)
 
     @cached_property
     def _overlap(self) -> OverlapEstimator:
-        with workers(self._threads) as pool:
-            return OverlapEstimator(self.sample, self._population, pool)
+        with start_workers(self._threads) as workers:
+            return OverlapEstimator(self.sample, self._population, workers)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from voroprune.core.parallel import workers
+from voroprune.core.parallel import start_workers
 from voroprune.core.ragged import Ragged, spans
 from voroprune.kernels.cpu.rows import widened
 from voroprune.methods.base import Corpus, Example, Method
@@ -30,8 +30,8 @@ def sequel_of(
     recogniser = Recogniser(np.sort(marks), look_of(method, profile.budget, full, shrunk))
     if not method.holds_vectors(profile.settings, profile.learned):
         return Sequel(None, recogniser)
-    with workers(threads) as pool:
-        settings, learned = method.portable(examples, pool)
+    with start_workers(threads) as workers:
+        settings, learned = method.portable(examples, workers)
         portable = replace(profile, settings=settings, learned=learned, sequel=None)
         if method.ranks_by_probes and len(full) and np.isfinite(profile.cut.cost):
             # Other probes give other costs, so the cut moves to where it keeps as much.
@@ -39,7 +39,7 @@ def sequel_of(
             documents = Ragged(widened(full[first].values), full.lengths[first])
             corpus = Corpus(documents, int(documents.lengths.max()), False)
             plain = settings.method_class()(settings, learned, corpus)
-            costs = [plan.costs for plan in pool.map(plain.rank, documents)]
+            costs = [plan.costs for plan in workers.map(plain.rank, documents)]
             indices = np.arange(len(costs), dtype=np.uint64)
             removals = Removals(
                 Ragged.of(costs, costs[0].dtype), indices, profile.budget, settings.protect

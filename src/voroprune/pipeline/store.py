@@ -27,7 +27,7 @@ from voroprune.pipeline.searches.size import cut_for_size
 from voroprune.pipeline.sequel import look_of, sequel_of
 from voroprune.stores.base import Target, among
 from voroprune.stores.local import TooLargeError
-from voroprune.stores.record import Ledger, Record, looks_of
+from voroprune.stores.record import Record, RecordBuilder, looks_of
 
 _MOST_RETRIES = 3
 
@@ -94,7 +94,7 @@ def store(
         return Output(content, profile, record, sum(sizes), shrunk, hits)
 
     if target is None:
-        ledger = Ledger()
+        ledger = RecordBuilder()
         return conclude(Collection.concatenate(ledger.noting(observed())), ledger.record())
 
     def amend(written: Record) -> Record:
@@ -163,5 +163,5 @@ def _profile(
         return profile
     examples = [] if reducer.is_copy else examples_at(ranked, reducer.counts)
     seen = examples, survey.sample, shrunk, record.shrunk
-    make = partial(sequel_of, profile, method, *seen, ranked.engine.pool.threads)
+    make = partial(sequel_of, profile, method, *seen, ranked.engine.workers.threads)
     return replace(profile, sequel=LazySequel(make))

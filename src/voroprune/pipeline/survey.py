@@ -13,9 +13,9 @@ from voroprune.core.collection import (
     Collection,
     Source,
     are_nearly_unit,
+    count_non_unit,
     require_distinct,
     require_finite,
-    strays,
 )
 from voroprune.core.digests import digests_of
 from voroprune.core.ragged import Ragged
@@ -175,7 +175,7 @@ def _outline(
         "digests": digests_of(Ragged(vectors, tokens.lengths)),
         "rows": batch.lengths,
         "checksums": checksums(batch, indices),
-        "strays": np.array([strays(norms)]),
+        "strays": np.array([count_non_unit(norms)]),
         "signs": recogniser.signs(tokens) if recogniser else np.empty(0, np.int8),
         "marks": marks_of(tokens) if recogniser is not None else no_marks(),
         "ids": _hashed(tokens.ids),

@@ -15,7 +15,7 @@ from xxhash import xxh3_64_hexdigest
 
 from voroprune.core import progress
 from voroprune.core.collection import Source
-from voroprune.core.parallel import Workers, workers
+from voroprune.core.parallel import Workers, start_workers
 from voroprune.core.sizes import readable_size, total_bytes
 from voroprune.errors import InputError
 from voroprune.io.atomic import beside, claimed, clear, nearest_folder
@@ -41,9 +41,9 @@ class Engine:
     """:param home: the folder for checkpoints, which a cluster must be able to reach."""
 
     def __init__(
-        self, pool: Workers, home: Path | None = None, cluster: Cluster | None = None
+        self, workers: Workers, home: Path | None = None, cluster: Cluster | None = None
     ) -> None:
-        self.pool, self.home, self.cluster = pool, home, cluster
+        self.workers, self.home, self.cluster = workers, home, cluster
         self.resumed = 0
 
     def results(self, step: Step) -> Iterator[Any]:
@@ -51,7 +51,7 @@ class Engine:
         description = STAGES[step.name]
         total = None if step.shards is None else sum(map(len, step.shards))
         if self.home is None or step.key is None:
-            results = step.results(range(step.shard_count), self.pool)
+            results = step.results(range(step.shard_count), self.workers)
             yield from progress.counted(results, description, total, _documents)
             return
         saved = Checkpoints(self.home, step)
@@ -93,7 +93,7 @@ class Engine:
                 )
 
     def _saving(self, step: Step, saved: Checkpoints, missing: list[int]) -> Iterator[Any]:
-        fresh, is_missing = step.results(missing, self.pool), set(missing).__contains__
+        fresh, is_missing = step.results(missing, self.workers), set(missing).__contains__
         for shard in range(step.shard_count):
             if is_missing(shard):
                 saved.save(shard, result := next(fresh))
@@ -124,12 +124,12 @@ def started(
         raise InputError("work_dir applies to a run from a path to a target; drop it")
     sweep()
     with ExitStack() as stack:
-        pool, home, cluster = stack.enter_context(workers(threads)), None, None
+        workers, home, cluster = stack.enter_context(start_workers(threads)), None, None
         if target and isinstance(source, Store) and (engine == "ray" or len(source.shards()) > 1):
             home = stack.enter_context(_home(target, work_dir))
         if engine == "ray":
-            cluster = stack.enter_context(ray_cluster(address, pool.threads, device == "cuda"))
-        yield Engine(pool, home, cluster)
+            cluster = stack.enter_context(ray_cluster(address, workers.threads, device == "cuda"))
+        yield Engine(workers, home, cluster)
 
 
 @contextmanager
@@ -158,9 +158,9 @@ def _save_shard(step: Step, saved: Checkpoints, shard: int) -> None:
         raise InputError(
             f"{saved.folder}: a worker cannot see it; put --work-dir on shared storage"
         )
-    with workers(1) as pool:
+    with start_workers(1) as workers:
         # A task that is tried again may have done some of its shards.
-        for result in step.results([] if saved.has(shard) else [shard], pool):
+        for result in step.results([] if saved.has(shard) else [shard], workers):
             saved.save(shard, result)
 
 

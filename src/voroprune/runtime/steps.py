@@ -40,14 +40,14 @@ class Step:
     def shard_count(self) -> int:
         return 1 if self.shards is None else len(self.shards)
 
-    def results(self, chosen: Sequence[int], pool: Workers) -> Iterator[Any]:
+    def results(self, chosen: Sequence[int], workers: Workers) -> Iterator[Any]:
         """One for each chosen shard. Reading goes on while the workers compute."""
 
         def run(item: _Part) -> tuple[int, Any]:
             return item[0], self.work(*item[1:])
 
         items = _joined(self._parts(chosen)) if self.rows == WHOLE_SHARD else self._parts(chosen)
-        for _, group in groupby(pool.map(run, items), lambda result: result[0]):
+        for _, group in groupby(workers.map(run, items), lambda result: result[0]):
             parts = [part for _, part in group]
             if isinstance(parts[0], Collection):
                 yield Collection.concatenate(parts)

@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Iterable
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -34,6 +37,8 @@ def open_store(source: PathLike) -> Store:
         path = as_path(address.place)
         if not path.exists():
             raise InputError(f"{path}: no such file or folder; check the path")
+        if module := _module_for(path.suffix):
+            return module.STORE(path)
         if _is_numpy(path):
             from voroprune.stores.numpy_files import NumpyStore
 
@@ -88,6 +93,8 @@ def write_store(batches: Iterable[Collection], target: PathLike, overwrite: bool
 
 
 def _named_target(address: Address, source: Store | None) -> Target | None:
+    if address.kind == "files" and (module := _module_for(Path(address.place).suffix)):
+        return module.TARGET(Path(address.place))
     if address.kind == "objects":
         from voroprune.stores.objects import ObjectTarget
 
@@ -108,9 +115,18 @@ def target_like(source: Store, path: Path, nbits: int | None = None) -> Target:
         return _named_target(Address(source.format, str(path)), source)  # type: ignore[return-value]
     if source.format in ("npz", "npy", "parquet"):
         return FileTarget(path, source.format)
+    if module := _module_for(source.format):
+        return module.TARGET(path)
     from voroprune.stores.plaid import PlaidTarget
 
     return PlaidTarget(path, source, nbits)  # type: ignore[arg-type]
+
+
+def _module_for(suffix: str) -> ModuleType | None:
+    """Find the file `SUFFIX_store.py` in this folder, which names its `STORE` and its `TARGET`."""
+    name = f"{suffix.lower().removeprefix('.')}_store"
+    is_there = name.isidentifier() and find_spec(f"{__name__}.{name}")
+    return import_module(f"{__name__}.{name}") if is_there else None
 
 
 def _is_numpy(path: Path) -> bool:

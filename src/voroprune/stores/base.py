@@ -19,7 +19,7 @@ from voroprune.core.sizes import total_bytes
 from voroprune.errors import InputError
 from voroprune.io.privacy import Privacy
 from voroprune.recognition.marks import marks_of, no_marks
-from voroprune.stores.record import Ledger, Record, state_of
+from voroprune.stores.record import Record, RecordBuilder, state_of
 
 SHARD_VALUES = 1 << 23
 """Numbers in a shard, the unit of checkpoints and of work on a cluster."""
@@ -150,7 +150,7 @@ class Target(ABC):
         amend: Callable[[Record], Record] = lambda record: record,
     ) -> None:
         """`write` with a record, which `amend` completes once the batches have passed."""
-        ledger = Ledger()
+        ledger = RecordBuilder()
 
         def noted() -> Iterator[Collection]:
             yield from ledger.noting(batches)

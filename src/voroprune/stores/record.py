@@ -114,7 +114,7 @@ class Record:
             )
 
 
-class Ledger:
+class RecordBuilder:
     """Note the documents that pass on their way to a target, to make its record."""
 
     def __init__(self) -> None:
@@ -133,7 +133,7 @@ class Ledger:
         return Record(len(marks), tuple(self._arrays), full=marks)
 
 
-class Heir:
+class RecordCopier:
     """Hand a source's record on to a copy of its documents, which may be stored in another way."""
 
     def __init__(self, earlier: Record | None) -> None:

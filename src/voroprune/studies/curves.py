@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voroprune.core.display import Shown, Table, as_csv
+from voroprune.core.display import Printable, Table, as_csv
 from voroprune.core.sizes import readable_size
 from voroprune.documents.inputs import Documents
 from voroprune.errors import InputError
@@ -54,7 +54,7 @@ class Fit(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Curve(Shown):
+class Curve(Printable):
     """:param queries: how many were used; with 0, overlap is estimated from pseudo-queries."""
 
     points: list[Point]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voroprune.core.collection import POSITIONS, Collection, Source
-from voroprune.core.display import Shown, Table, as_csv
+from voroprune.core.display import Printable, Table, as_csv
 from voroprune.core.strings import as_text
 from voroprune.documents.inputs import Documents
 from voroprune.errors import InputError
@@ -50,7 +50,7 @@ class Match(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Explanation(Shown):
+class Explanation(Printable):
     id: str | int
     method: str
     keep: float

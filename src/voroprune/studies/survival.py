@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voroprune.core.collection import Collection
-from voroprune.core.display import Shown, Table
+from voroprune.core.display import Printable, Table
 from voroprune.documents.inputs import Documents
 from voroprune.errors import InputError
 from voroprune.io.paths import PathLike
@@ -47,7 +47,7 @@ class Agreement(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Analysis(Shown):
+class Analysis(Printable):
     """:param by_idf: by the share of the sampled documents that have the token; rare ones last."""
 
     kept: float

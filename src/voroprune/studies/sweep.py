@@ -104,7 +104,7 @@ class Study:
     def sweep(
         self, settings: Settings, shares: Iterable[float], per_doc: bool = False
     ) -> Iterator[Outcome]:
-        threads = self.engine.pool.threads
+        threads = self.engine.workers.threads
         metrics = SampleMetrics(self.survey, settings, threads) if settings.relu else self.metrics
         for ranked, reducer, vectors in self.reducers(settings, shares, per_doc):
             hits = search_trial(ranked, reducer, self.baseline) if self.baseline else None
@@ -140,7 +140,9 @@ def studied(
             raise InputError(f"{source.name}: there are no vectors to study")
         request = Request(settings_for(None, {}), vocabulary=vocabulary)
         request = replace(request, codec=like.codec, metric=like.metric) if like else request
-        metrics = SampleMetrics(survey, request.settings, engine.pool.threads)
-        baseline = Baseline(query_set, source, engine.pool, has_trials=True) if query_set else None
+        metrics = SampleMetrics(survey, request.settings, engine.workers.threads)
+        baseline = (
+            Baseline(query_set, source, engine.workers, has_trials=True) if query_set else None
+        )
         notes = mixture_notes(source, docs) + (baseline.notes if baseline else [])
         yield Study(survey, request, engine, metrics, baseline, notes)

@@ -9,7 +9,7 @@ from voroprune.kernels.cpu.rows import widened
 from voroprune.kernels.cpu.simd import larger, load, store
 
 
-class Scorer:
+class MaxSimScorer:
     """Hold queries in the kernel's layout, to score any number of documents against them."""
 
     def __init__(self, vectors: np.ndarray, lengths: np.ndarray, dtype: DTypeLike) -> None:

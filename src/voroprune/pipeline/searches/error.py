@@ -13,7 +13,7 @@ _PRECISION = 1 / 256
 def cut_for_error(ranked: Ranked, budget: Budget, bound: float) -> Cut:
     """Bisect on the number of vectors, shrinking only the sample at each try."""
     removals = ranked.removals(budget)
-    metrics = SampleMetrics(ranked.survey, ranked.method.settings, ranked.engine.pool.threads)
+    metrics = SampleMetrics(ranked.survey, ranked.method.settings, ranked.engine.workers.threads)
     low, high = int(removals.fewest.sum()), int(removals.most.sum())
     while high - low > high * _PRECISION:
         middle = (low + high) // 2

@@ -63,7 +63,7 @@ def _record_bytes(ranked: Ranked, reducer: Reducer, target: Target) -> float:
     method = reducer.method
     arrays = method.learned
     if method.holds_vectors(method.settings, arrays):
-        arrays = method.portable([], ranked.engine.pool)[1]
+        arrays = method.portable([], ranked.engine.workers)[1]
     size = _RECORD_HEADERS + sum(array.nbytes + _ARRAY_HEADER for array in arrays.values())
     marks = min(len(ranked.survey.lengths), target.most_marks)
     return (size + MARK_BYTES * marks) * target.record_growth
