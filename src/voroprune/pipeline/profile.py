@@ -17,7 +17,7 @@ from voroprune.methods.base import Settings
 from voroprune.pipeline.budget import Budget, Cut
 from voroprune.pipeline.settings import stored_settings
 from voroprune.recognition import Recogniser
-from voroprune.stores import open_store
+from voroprune.stores import open_store, store_module
 from voroprune.stores.address import address_of
 from voroprune.stores.base import record_of
 from voroprune.stores.record import Record
@@ -206,4 +206,5 @@ class Profile:
 def _is_own_file(place: str) -> bool:
     """Whether it is a profile or a ranking, and not a collection."""
     with as_path(place).open("rb") as file:
-        return file.read(4) != b"PAR1" and kind_of(as_path(place)) is not None
+        is_collection = file.read(4) == b"PAR1" or store_module(as_path(place).suffix)
+    return not is_collection and kind_of(as_path(place)) is not None

@@ -37,7 +37,7 @@ def open_store(source: PathLike) -> Store:
         path = as_path(address.place)
         if not path.exists():
             raise InputError(f"{path}: no such file or folder; check the path")
-        if module := _module_for(path.suffix):
+        if module := store_module(path.suffix):
             return module.STORE(path)
         if _is_numpy(path):
             from voroprune.stores.numpy_files import NumpyStore
@@ -93,7 +93,7 @@ def write_store(batches: Iterable[Collection], target: PathLike, overwrite: bool
 
 
 def _named_target(address: Address, source: Store | None) -> Target | None:
-    if address.kind == "files" and (module := _module_for(Path(address.place).suffix)):
+    if address.kind == "files" and (module := store_module(Path(address.place).suffix)):
         return module.TARGET(Path(address.place))
     if address.kind == "objects":
         from voroprune.stores.objects import ObjectTarget
@@ -115,14 +115,14 @@ def target_like(source: Store, path: Path, nbits: int | None = None) -> Target:
         return _named_target(Address(source.format, str(path)), source)  # type: ignore[return-value]
     if source.format in ("npz", "npy", "parquet"):
         return FileTarget(path, source.format)
-    if module := _module_for(source.format):
+    if module := store_module(source.format):
         return module.TARGET(path)
     from voroprune.stores.plaid import PlaidTarget
 
     return PlaidTarget(path, source, nbits)  # type: ignore[arg-type]
 
 
-def _module_for(suffix: str) -> ModuleType | None:
+def store_module(suffix: str) -> ModuleType | None:
     """Find the file `SUFFIX_store.py` in this folder, which names its `STORE` and its `TARGET`."""
     name = f"{suffix.lower().removeprefix('.')}_store"
     is_there = name.isidentifier() and find_spec(f"{__name__}.{name}")

@@ -30,9 +30,9 @@ class LocalTarget(Target):
     def build(self, batches: Iterable[Collection], path: Path) -> None:
         """Make the file or folder at `path`, in a scratch folder."""
 
-    @abstractmethod
     def is_part(self, file: Path) -> bool:
-        """Whether this file, relative to the target, may be replaced along with it."""
+        """Say whether overwriting may delete this file, which is relative to a target's folder."""
+        return False
 
     def check(self, overwrite: bool, inputs: Iterable[object]) -> None:
         check_target(self.name, overwrite, inputs, self._is_own)
