@@ -112,6 +112,47 @@ def test_a_faulty_scorer_is_named_and_changes_no_document(worth, message):
     assert_same(docs, random_docs([5]))
 
 
+ROWS, COSTS = np.arange(4), np.array([1, 2, 3, np.inf])
+
+
+@pytest.mark.parametrize(
+    ("step", "result", "message"),
+    [
+        ("learn", None, "a dict of NumPy arrays"),
+        ("learn", {"mean": [0.0]}, "a dict of NumPy arrays"),
+        ("rank", None, "a Plan, not NoneType"),
+        ("rank", Plan(ROWS[1:], COSTS[1:], ROWS), "an order that has each"),
+        ("rank", Plan(ROWS // 2, COSTS, ROWS), "an order that has each"),
+        ("rank", Plan(ROWS, COSTS[1:], ROWS), "a cost for each"),
+        ("rank", Plan(ROWS, COSTS[::-1], ROWS), "costs in sorted order"),
+        ("rank", Plan(ROWS, COSTS), "heirs"),
+        ("reduce", np.ones((2, 4)), "a Reduction, not ndarray"),
+        ("reduce", Reduction([0, 1]), "a Reduction of NumPy arrays"),
+        ("reduce", Reduction(ROWS[:3]), "2 distinct row indices"),
+        ("reduce", Reduction(ROWS[:2]), "vectors"),
+        ("reduce", Reduction(ROWS[:2], np.full((2, 4), np.nan), ROWS // 2), "vectors"),
+        ("reduce", Reduction(ROWS[:2], np.ones((2, 4)), ROWS), "members"),
+    ],
+)
+def test_a_faulty_result_of_a_method_is_refused_with_the_rule(step, result, message):
+    faulty = type("Bad", (Runs,), {step: staticmethod(lambda *_: result)})
+    with pytest.raises(InputError, match=f"Bad': {step} must return {message}"):
+        voroprune.shrink([np.eye(4)], keep=0.5, method=faulty)
+
+
+@pytest.mark.parametrize(
+    ("members", "options", "message"),
+    [
+        ({}, {"protect": 1}, "which are protected"),
+        ({"merges": False}, {}, "unless the class sets merges"),
+        ({"needs": ("weights",)}, {}, "needs 'weights'"),
+    ],
+)
+def test_a_method_that_does_not_suit_the_run_is_refused(members, options, message):
+    with pytest.raises(InputError, match=message):
+        voroprune.shrink([np.eye(4)], keep=0.5, method=type("Bad", (Runs,), members), **options)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -16,6 +16,7 @@ from voroprune.errors import InputError
 from voroprune.kernels.cpu.rows import directions
 from voroprune.kernels.gpu import is_gpu
 from voroprune.methods import METHODS, NORMS, gpu_method
+from voroprune.methods.checks import plan_fault, reduction_fault
 
 _PIECE_ROWS = 4096
 
@@ -106,7 +107,8 @@ class Plan(NamedTuple):
 
     :param order: every row, first removed first. Protected rows come last.
     :param costs: the cost of each step, in sorted order; infinite where a row is never removed.
-    :param heirs: for a method that merges, the row that takes over at each step.
+    :param heirs: for a method that merges, the row that takes over at each step. The last entry
+        is not used, and may be any row.
     """
 
     order: np.ndarray
@@ -212,6 +214,9 @@ class Method:
 
     def rank_batch(self, documents: Ragged, *token_data: Ragged) -> Plans:
         plans: list[Any] = [self.rank(*parts) for parts in zip(documents, *token_data, strict=True)]
+        if self.settings.is_outside:
+            for plan, length in zip(plans, documents.lengths.tolist(), strict=True):
+                self._refuse("rank", plan_fault(plan, length, self.settings.protect, self.merges))
         types = (np.int64, documents.values.dtype, np.int64)[: 3 if self.merges else 2]
         return Plans(*(Ragged.of([p[i] for p in plans], dtype) for i, dtype in enumerate(types)))
 
@@ -225,7 +230,11 @@ class Method:
         return Reduction(np.sort(plan.order[-count:]))
 
     def reduce_batch(self, examples: Sequence[Example]) -> list[Reduction]:
-        return [self.reduce(*example) for example in examples]
+        reductions = [self.reduce(*example) for example in examples]
+        if self.settings.is_outside:
+            for reduction, (document, _, count) in zip(reductions, examples, strict=True):
+                self._refuse("reduce", reduction_fault(reduction, document, count, self.merges))
+        return reductions
 
     def carried(self, rows: np.ndarray) -> np.ndarray:
         """Return what becomes of rows that are not reduced: protected ones, or a short document."""
@@ -291,6 +300,10 @@ class Method:
         with suppress(OSError, TypeError):
             return inspect.getsource(inspect.getmodule(type(self)) or type(self))
         return id(type(self))
+
+    def _refuse(self, function: str, fault: str | None) -> None:
+        if fault:
+            raise InputError(f"the method {self.settings.method!r}: {function} must return {fault}")
 
 
 def require_choice(option: str, value: object, choices: Sequence[str]) -> None:

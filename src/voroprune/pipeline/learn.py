@@ -38,11 +38,20 @@ def learn(survey: Survey, request: Request, engine: Engine) -> Method:
                 "cosine"
             )
         learned = kind.learn(settings, corpus, engine.workers)
+        if not isinstance(learned, dict) or not all(map(_is_storable, learned.values())):
+            raise InputError(
+                f"the method {settings.method!r}: learn must return a dict of NumPy arrays, "
+                "which a profile can store"
+            )
     elif request.is_regrown and not survey.is_done.any():  # the engine encoded everything again
         learned = kind.restored(settings, profile.learned, corpus, engine.workers)
     else:
         learned = profile.learned
     return kind(settings, learned, corpus)
+
+
+def _is_storable(array: object) -> bool:
+    return isinstance(array, np.ndarray | np.generic) and not array.dtype.hasobject
 
 
 def _require_widths(survey: Survey, request: Request) -> None:

@@ -164,9 +164,8 @@ def _outline(
     for need in needs:
         data, kinds = tokens.token_data.get(need), "iu" if need == "token_ids" else "iuf"
         if not isinstance(data, np.ndarray) or data.ndim != 1 or data.dtype.kind not in kinds:
-            raise InputError(
-                f"{name}: the method needs {need!r}, a number for each vector; {_SOURCES[need]}"
-            )
+            cure = _SOURCES.get(need, "add that array to the token data")
+            raise InputError(f"{name}: the method needs {need!r}, a number for each vector; {cure}")
     vectors = widened(tokens.vectors)
     with np.errstate(over="ignore"):
         norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
