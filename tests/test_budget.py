@@ -1,4 +1,6 @@
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import reference
 from hypothesis import given
@@ -110,6 +112,30 @@ def test_an_error_bound_holds_beyond_the_sample(sample, monkeypatch):
     docs = [doc.astype("f4") for doc in sample[0]]
     small = voroprune.shrink(docs, max_error=0.01, method="voronoi")
     assert 0.007 < reference.mean_error(docs, small, 4000) <= 0.01
+
+
+def test_a_target_that_comes_out_too_large_is_written_again(sample, tmp_path, rng, monkeypatch):
+    """The sample has no empty documents, so the estimate misses the large value in this one."""
+    docs = voroprune.read([*sample[0][:60], sample[0][0][:0]])
+    blobs = [b""] * 60 + [rng.bytes(80_000)]
+    docs = voroprune.Collection(docs.vectors, docs.lengths, columns={"blob": pa.array(blobs)})
+    sizes, close = [], pq.ParquetWriter.close
+
+    def measured_close(writer):
+        was_open = writer.is_open
+        close(writer)
+        if was_open and pq.read_metadata(writer.where).num_rows == len(docs):
+            sizes.append(writer.where.stat().st_size)
+
+    monkeypatch.setattr(pq.ParquetWriter, "close", measured_close)
+    target = tmp_path / "small.parquet"
+    small = voroprune.shrink(docs, target, size=500_000, method="ward")
+    first, second = sizes
+    assert first > 560_000
+    assert 430_000 < second == target.stat().st_size <= 500_000
+    assert small.report.vectors_after == len(voroprune.read(target).vectors)
+    assert pq.read_table(target)["blob"].to_pylist() == blobs
+    assert list(tmp_path.iterdir()) == [target]
 
 
 def test_no_error_at_all_removes_only_copies():

@@ -1,7 +1,9 @@
 """Indexes that the real engines build, and then load, search and update after shrinking."""
 
+import re
 import shlex
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,6 +59,21 @@ def assert_scores_are_maxsim(process, folder, queries):
     return [[id_ for id_, _ in hits] for hits in found]
 
 
+def assert_size_follows_the_vectors(before, after, report, nbits):
+    """More bits can make a target outgrow its source, so each kind of file has its own bound."""
+    metadata = next(data for name, data in before.items() if Path(name).name == "metadata.json")
+    nbits = nbits or int(re.search(rb'"nbits": ?(\d)', metadata)[1])
+    sizes, vectors = {name: len(data) for name, data in after.items()}, report.vectors_after
+    assert report.disk_bytes_after == sum(sizes.values())
+    residuals = [sizes.pop(name) for name in after if "residuals" in name]
+    codes = [sizes.pop(name) for name in after if "codes" in name]
+    header = 1000
+    assert 0 < sum(residuals) - vectors * 128 * nbits // 8 < header * len(residuals)
+    assert sum(codes) < vectors * 8 + header * len(codes)
+    assert sizes.pop(RECORD) < 30_000
+    assert sum(sizes.values()) < sum(len(before[name]) for name in sizes) + header
+
+
 @pytest.mark.parametrize("options", [{"method": "voronoi"}, {}, {"nbits": 4}], ids=str)
 def test_an_engine_searches_and_updates_what_we_write(built, files, sample, tmp_path, options):
     (process, full), small, names = built, tmp_path / "small", sample[0].ids.tolist()
@@ -65,7 +82,7 @@ def test_an_engine_searches_and_updates_what_we_write(built, files, sample, tmp_
     assert contents(full) == before
     assert result.ids.tolist() == voroprune.read(full).ids.tolist()
     assert result.report.kept == pytest.approx(0.4, abs=0.001)
-    assert result.report.disk_bytes_after < result.report.disk_bytes_before or "nbits" in options
+    assert_size_follows_the_vectors(before, contents(small), result.report, options.get("nbits"))
     assert_scores_are_maxsim(process, small, files("queries"))
 
     fifth = assert_scores_are_maxsim(process, small, files("asks for 5"))[0][0]

@@ -8,9 +8,10 @@ import pickle
 import re
 import subprocess
 import sys
-from contextlib import nullcontext
+from contextlib import ExitStack
+from functools import partial
+from importlib import import_module
 from pathlib import Path
-from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ import voroprune
 from voroprune import InputError
 from voroprune.core.ragged import Ragged
 from voroprune.integrations.pooling import Pooling
+from voroprune.runtime.cluster import private_environment, ray_cluster
 
 os.environ.setdefault("TRITON_INTERPRET", "1")  # Triton reads it when it is first imported
 
@@ -321,17 +323,34 @@ def test_a_method_travels_without_its_tensors(docs):
     assert np.array_equal(pickle.loads(sent).rank_all(documents)[0].order, plan.order)
 
 
-@pytest.mark.parametrize("gpus", [0, 2])
-def test_ray_is_asked_for_a_gpu_for_each_worker(gpus, monkeypatch):
-    from voroprune.runtime.cluster import ray_cluster
+NOTE_GPUS = """
+import ray
 
-    ray = MagicMock(**{"cluster_resources.return_value": {"GPU": gpus} if gpus else {}})
-    monkeypatch.setitem(sys.modules, "ray", ray)
-    monkeypatch.setitem(sys.modules, "ray.data", ray.data)
-    refusal = nullcontext() if gpus else pytest.raises(InputError, match="cluster has no GPU")
-    with refusal, ray_cluster(None, 1, on_gpus=True) as run:
-        list(run(print, [0]))
-        assert ray.data.range().map_batches.call_args.kwargs == {"batch_size": 1, "num_gpus": 1}
+def note(folder, shard):
+    (folder / f"{shard}.gpus").write_text(str(len(ray.get_gpu_ids())))
+"""
+
+
+def test_ray_gives_each_task_a_gpu(require, docs, tmp_path, monkeypatch):
+    """A real cluster, which takes a node's word for how many GPUs it has."""
+    voroprune.write(docs, source := tmp_path / "in.parquet")
+    (tmp_path / "note_gpus.py").write_text(NOTE_GPUS)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 << 20}
+    with private_environment(), ExitStack() as stack:
+        cluster = require("ray.cluster_utils").Cluster()
+        stack.callback(cluster.shutdown)
+        cluster.add_node(num_gpus=0, include_dashboard=False, **node)
+        options = {"method": "ward", "device": "cuda", "engine": "ray", "address": cluster.address}
+        with pytest.raises(InputError, match="cluster has no GPU"):
+            voroprune.shrink(source, tmp_path / "out.parquet", keep=0.5, **options)
+        cluster.add_node(num_gpus=2, **node)
+        with ray_cluster(cluster.address, 1, on_gpus=True) as run:
+            done = list(run(partial(import_module("note_gpus").note, tmp_path), [3, 5, 8]))
+    assert sorted(done) == [3, 5, 8]
+    assert [(tmp_path / f"{shard}.gpus").read_text() for shard in done] == ["1"] * 3
 
 
 def test_no_kernel_races_or_strays(monkeypatch, rng, card):

@@ -35,11 +35,17 @@ def left_padded(torch, docs):
     return torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_side="left")
 
 
-def test_a_document_comes_out_the_same_in_any_batch(pooling, torch, sample, method):
-    docs, pool = [torch.tensor(doc) for doc in sample[0][:7]], pooling(0.25, method=method).pool
+def test_a_document_comes_out_the_same_in_any_batch(pooling, torch, sample, method, rng):
+    """Unit vectors alone would hide a scale or a choice of norms that came from the whole batch."""
+    docs, pool = [doc.astype("f4") for doc in sample[0][:7]], pooling(0.25, method=method).pool
+    for index, scale in {0: 0.05, 2: 3, 5: 40}.items():
+        docs[index] *= scale * rng.uniform(0.5, 2, (len(docs[index]), 1))
+    docs = [torch.tensor(doc) for doc in docs]
     together = pool(docs)
     assert [len(doc) for doc in together] == [int(len(doc) / 4 + 0.5) for doc in docs]
     assert_same(together, [pool([doc])[0] for doc in docs])
+    for doc, small in zip(docs, together, strict=True):
+        assert 0.5 < small.norm(dim=1).mean() / doc.norm(dim=1).mean() < 2
     assert pool(docs, task="query") is docs
 
 

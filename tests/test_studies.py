@@ -117,17 +117,22 @@ def test_quality_budgets_say_what_they_lack(sample):
     assert not capped.report.budget_met
 
 
-def test_the_estimate_without_queries_brackets_the_real_overlap(sample, method):
-    for keep in (0.5, 0.125):
+def test_the_estimate_without_queries_is_near_the_real_overlap(sample, method):
+    reports = []
+    for keep, tolerance in {0.75: 0.025, 0.5: 0.06, 0.25: 0.11}.items():
         small = voroprune.shrink(sample[0], keep=keep, method=method)
-        estimate, real = (
-            small.report.estimated_overlap,
-            voroprune.evaluate(sample[0], small, sample[1]),
-        )
-        assert estimate.low < real.overlap.value < estimate.high
-        assert small.report.can_tell or keep < 0.5
-        if small.report.can_tell:
-            assert estimate.value == pytest.approx(real.overlap.value, abs=0.08)
+        estimate = small.report.estimated_overlap
+        real = voroprune.evaluate(sample[0], small, sample[1]).overlap.value
+        assert estimate.low < real < estimate.high
+        assert abs(estimate.value - real) < tolerance
+        assert abs(estimate.value - real) < 0.08 or not small.report.can_tell
+        reports.append(small.report)
+    # A range that is wide enough holds any answer, so these must also tell budgets apart.
+    light, half, harsh = (report.estimated_overlap for report in reports)
+    assert light.low > harsh.high
+    assert light.high - light.low < 0.2
+    assert light.value > half.value > harsh.value
+    assert reports[0].can_tell and reports[1].can_tell
     assert voroprune.shrink(sample[0], keep=1).report.estimated_overlap == (1, 1, 1)
     assert voroprune.shrink(random_docs([9] * 5), keep=0.5).report.estimated_overlap is None
 
