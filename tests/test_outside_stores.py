@@ -48,6 +48,7 @@ STORE, TARGET = LinesStore, LinesTarget
 
 
 def test_a_single_file_is_overwritten_and_serves_as_a_profile(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "lines_store.py").write_text(MODULE)
     monkeypatch.setattr(stores, "__path__", [*stores.__path__, str(tmp_path)])
     docs = dict(zip("abc", random_docs([8, 12, 16]), strict=True))
