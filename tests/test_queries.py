@@ -10,11 +10,11 @@ import voroprune
 from voroprune import InputError
 from voroprune.evaluation.query_set import QuerySet
 from voroprune.pipeline.budget import Budget
-from voroprune.pipeline.queries import distinct, divided
+from voroprune.pipeline.queries import split_queries, without_repeats
 
 
 def parts(queries, goal=None):
-    return divided(distinct(QuerySet(voroprune.read(queries), {})), goal, True)
+    return split_queries(without_repeats(QuerySet(voroprune.read(queries), {})), goal, True)
 
 
 @pytest.mark.parametrize("is_cone", [False, True])

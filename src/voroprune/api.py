@@ -25,7 +25,7 @@ from voroprune.pipeline.budget import Budget
 from voroprune.pipeline.forecast import Forecast, forecast
 from voroprune.pipeline.learn import learn
 from voroprune.pipeline.profile import Profile
-from voroprune.pipeline.queries import distinct, divided
+from voroprune.pipeline.queries import split_queries, without_repeats
 from voroprune.pipeline.rank import make_ranking
 from voroprune.pipeline.ranking import Ranking
 from voroprune.pipeline.request import Request
@@ -279,7 +279,7 @@ def _settle(
     ranking: Ranking | None,
     profile: Profile | None,
 ) -> tuple[Settings, Budget]:
-    """Return the run's settings and budget. Those given must not oppose a profile or a ranking."""
+    """Return the run's settings and budget. Options must agree with a profile or a ranking."""
     budget = Budget(**limits)
     if profile is not None:
         if extra := [*budget.goals, *["ranking"] * (ranking is not None)]:
@@ -321,11 +321,12 @@ def _require_no_query_options(request: Request, qrels: object, model: object, id
 
 
 def _with_queries(request: Request, query_set: QuerySet, privacy: Privacy) -> Request:
-    query_set, goal = distinct(query_set), request.budget if request.seeks_quality else None
+    """Add the queries to the request, split into those for the fit and those for the test."""
+    query_set, goal = without_repeats(query_set), request.budget if request.seeks_quality else None
     if goal:
         require_queries(goal, query_set)
     can_learn = request.settings.method_class().takes_queries and not request.has_profile
-    test, fit = divided(query_set, goal, can_learn)
+    test, fit = split_queries(query_set, goal, can_learn)
     privacy = Privacy.of(request.query_privacy, fit and privacy)
     return replace(request, test_queries=test, fit_queries=fit, query_privacy=privacy)
 

@@ -1,4 +1,4 @@
-"""What a codec is, and the codec for rows of floats."""
+"""The interface of a codec, and the codec for rows of floats."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

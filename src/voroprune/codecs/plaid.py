@@ -1,4 +1,4 @@
-"""The codec of all PLAID engines: a centroid's number, and a few bits for each dimension."""
+"""The codec of all PLAID engines: a centroid's index, and a few bits for each dimension."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -20,7 +20,9 @@ _LLOYD_STEPS = 40
 
 @dataclass(frozen=True, eq=False)
 class Quantiser:
-    """:param cutoffs: a residual's bucket is the number of these that lie strictly below it.
+    """The centroids of an index, and the buckets that residuals are rounded to.
+
+    :param cutoffs: a residual's bucket is the number of these that lie strictly below it.
     :param weights: the value that each bucket stands for.
     """
 
@@ -42,13 +44,13 @@ class Quantiser:
         return _decoded(codes, residuals, self.centroids, table)
 
     def encode(self, vectors: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        """The residual bytes of vectors whose centroids are chosen."""
+        """Return the residual bytes of vectors whose centroids are given by `codes`."""
         bits = np.arange(len(self.weights))[:, None] >> np.arange(self.nbits) & 1
         mirrored = (bits @ (1 << np.arange(self.nbits)[::-1])).astype(np.uint8)
         return _encoded(vectors, codes, self.centroids, self.cutoffs, mirrored, self.nbits)
 
     def refitted(self, residuals: np.ndarray, nbits: int) -> "Quantiser":
-        """Lloyd and Max's buckets for these residuals. The engines' quantiles clip large ones."""
+        """Fit Lloyd-Max buckets to residuals, since the engines' quantiles clip large ones."""
         values = np.sort(residuals.ravel().astype(np.float64) if residuals.size else self.weights)
         sums = np.concatenate([[0], np.cumsum(values)])
         weights = np.quantile(values, (np.arange(1 << nbits) + 0.5) / (1 << nbits))
@@ -103,7 +105,7 @@ class PlaidCodec(Codec):
         return self.quantiser.decode(encoded[CODES], encoded[RESIDUALS])
 
     def _codes(self, small: Collection, tokens: Collection) -> np.ndarray:
-        """The best of its members' centroids for each vector. All others would take far longer."""
+        """Give each vector the best of its members' centroids. Trying all would be too slow."""
         codes = small.token_data[CODES].copy()
         if isinstance(small.members, Ragged):
             cells = np.repeat(small.offsets[:-1], tokens.lengths) + small.members.values
@@ -114,7 +116,7 @@ class PlaidCodec(Codec):
 
 
 def _bit_values(nbits: int) -> np.ndarray:
-    """(buckets in a byte, its bits from the top). Each bucket has its lowest bit first."""
+    """Return each bit's value in each bucket of a byte. A bucket's lowest bit comes first."""
     return np.kron(np.eye(8 // nbits, dtype=int), 1 << np.arange(nbits))
 
 

@@ -14,7 +14,7 @@ from voroprune.io.tokens import VOCABULARY
 
 
 def load_sample() -> tuple[Collection, Collection, dict[str, dict[str, int]]]:
-    """Documents, queries and qrels. A query is a docstring's first line; its answer, the rest."""
+    """Return documents, queries and qrels. A docstring's first line is the query for the rest."""
     with np.load(Path(__file__).with_name("sample.npz")) as arrays:
 
         def collection(name: str) -> Collection:

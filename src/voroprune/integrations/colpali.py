@@ -15,7 +15,7 @@ with needing("this plug-in", "colpali-engine>=0.3.18"):
 
 
 class VoroprunePooler(BaseTokenPooler):
-    """Call `pool_embeddings` on it. Zero rows are padding, on either side.
+    """Shrinks pages through `pool_embeddings`. Zero rows are padding, on either side.
 
     :param keep: the share of each page's vectors; `max_per_doc` is a number instead.
     :param profile: the target or the profile of a `shrink`, which gives better results than either.

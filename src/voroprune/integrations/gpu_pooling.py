@@ -1,4 +1,4 @@
-"""Shrinks an encoder's batch where it lies. The host gets a few numbers a token, for the budget."""
+"""Shrinks an encoder's batch on its GPU. The host gets a few values a token, for the budget."""
 
 from typing import NamedTuple, cast
 
@@ -27,7 +27,7 @@ class Layout(NamedTuple):
 
 
 class GpuPooling:
-    """Keeps the method of each profile, and with it the probes on the card."""
+    """Shrinks tensors by a profile. It caches each profile's method, so probes stay on the GPU."""
 
     def __init__(self) -> None:
         self._methods: dict[Profile, GpuMethod] = {}
@@ -67,17 +67,17 @@ class GpuPooling:
 
 
 def _counts(tokens: Tokens, costs: np.ndarray, profile: Profile) -> np.ndarray:
-    """A document is fetched and hashed only if it has a removal that costs exactly the cut."""
+    """Return how many vectors each document keeps. Only those that tie with the cut are hashed."""
     ragged, digests = Ragged(costs, tokens.lengths), np.zeros(len(tokens.lengths), np.uint64)
-    for number in np.unique(ragged.owners()[costs.astype(np.float64) == profile.cut.cost]):
-        rows = tokens.vectors[int(ragged.offsets[number]) : int(ragged.offsets[number + 1])]
+    for index in np.unique(ragged.owners()[costs.astype(np.float64) == profile.cut.cost]):
+        rows = tokens.vectors[int(ragged.offsets[index]) : int(ragged.offsets[index + 1])]
         document = Ragged(rows.to(wide_type(rows)).cpu().numpy(), np.array([len(rows)]))
-        digests[number] = digests_of(document)[0]
+        digests[index] = digests_of(document)[0]
     return Removals(ragged, digests, profile.budget, profile.settings.protect).counts(profile.cut)
 
 
 def _in_type(vectors: torch.Tensor, originals: torch.Tensor) -> torch.Tensor:
-    """New vectors in the type of the originals: finite, and never a zero row, which is padding."""
+    """Cast new vectors to the originals' type, avoiding infinities and zero rows (padding)."""
     limit = torch.finfo(originals.dtype).max
     stored = vectors.clamp(-limit, limit).to(originals.dtype)
     return torch.where((stored != 0).any(1, keepdim=True), stored, originals)

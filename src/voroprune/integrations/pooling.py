@@ -80,20 +80,18 @@ class Pooling:
     def __call__(
         self, tensors: list[Any], threads: int | None = None
     ) -> tuple[list[Any], list[Origin]]:
-        """Tensors of the same type and device, and where the vectors of each came from."""
+        """Return shrunk tensors of the same type and device, and their vectors' origins."""
         pooled, origins = list(tensors), list[Any](tensors)
         are_unit = [not self.profile and _is_unit(tensor) for tensor in tensors]
         for is_unit in set(are_unit):
-            indices = [number for number, own in enumerate(are_unit) if own == is_unit]
-            group = [tensors[number] for number in indices]
+            indices = [index for index, own in enumerate(are_unit) if own == is_unit]
+            group = [tensors[index] for index in indices]
             new, small = self._pooled(group, is_unit, threads)
             assert small.positions is not None
-            for place, number in enumerate(indices):
+            for place, index in enumerate(indices):
                 members = None if small.members is None else small.members[place]
-                pooled[number], origins[number] = (
-                    new[place],
-                    Origin(small.positions[place], members),
-                )
+                pooled[index] = new[place]
+                origins[index] = Origin(small.positions[place], members)
         return pooled, origins
 
     def _pooled(
@@ -106,15 +104,15 @@ class Pooling:
                 f"{self._in_use.width}; use one model, and since truncate_dim cuts vectors only "
                 "after pooling, drop the plug-in and pass the cut vectors to voroprune.shrink"
             )
-        profile = self._in_use or self._blank(width, is_unit)
+        profile = self._in_use or self._blank_profile(width, is_unit)
         if self._on_gpu:
             return self._on_gpu(tensors, profile)
         documents = [as_array(tensor) for tensor in tensors]
         small = shrink(documents, profile=profile, threads=threads, device=self._device)
         return [old.new_tensor(new) for old, new in zip(tensors, small, strict=True)], small
 
-    def _blank(self, width: int, is_unit: bool) -> Profile:
-        """The profile of a method that has seen no corpus."""
+    def _blank_profile(self, width: int, is_unit: bool) -> Profile:
+        """Return the profile of a method that has seen no corpus."""
         key = width, is_unit
         if key not in self._profiles:
             corpus = Corpus(Collection(np.empty((0, width), np.float32), []), 0, is_unit)
@@ -132,7 +130,7 @@ def _is_unit(tensor: Any) -> bool:
 
 
 def _for_any_batch(profile: Profile) -> Profile:
-    """Without the look of unfolded documents, which is judged by a whole collection."""
+    """Drop the profile's look unless it is of folded vectors, as others need a whole corpus."""
     look = profile.recogniser.look
     known = replace(profile.recogniser, look=look if look and len(look.axis) else None)
     return replace(profile, sequel=LazySequel.of(Sequel(None, known)))

@@ -15,7 +15,7 @@ _PROFILE = "voroprune.profile"
 
 
 class VoroprunePooling(BaseTokenPooling):
-    """Pass it as `token_pooling=` to the encoder, or to its `encode_document`.
+    """Shrinks documents when passed as `token_pooling=` to an encoder or its `encode_document`.
 
     :param keep: the share of each document's vectors; `max_per_doc` is a number instead.
     :param profile: the target or the profile of a `shrink`, which gives better results than either.
@@ -58,7 +58,7 @@ class VoroprunePooling(BaseTokenPooling):
     def save(self, output_path: str, *args: Any, **kwargs: Any) -> None:
         super().save(output_path, *args, **kwargs)
         if self._pooling.profile:
-            # People publish models, so this form of the profile holds none of their vectors.
+            # People publish models, so this copy of the profile holds none of their vectors.
             self._pooling.profile.portable().save(Path(output_path, _PROFILE), overwrite=True)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""What every method is: it learns from a sample, ranks documents, and reduces them."""
+"""The interface of a method: it learns from a sample, ranks documents, and reduces them."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -30,7 +30,7 @@ class Settings:
 
     :param protect: how many leading tokens of a document stay as they are.
     :param options: a value for each of the method's own `Method.options`.
-    :param kind: the method's class. It is None for an outside method that only a file has named.
+    :param kind: the method's class. It is None for an outside method that only a profile has named.
     """
 
     method: str
@@ -136,9 +136,9 @@ class Plans:
 class Reduction(NamedTuple):
     """One document, made smaller.
 
-    :param rows: in sorted order, the row that each vector is, or that is most central to it.
+    :param rows: in sorted order, the index of each vector's row, or of its most central one.
     :param vectors: the new vectors, unless they are those rows as they were.
-    :param members: for a method that merges, the vector that stands for each row.
+    :param members: for a method that merges, the index of the vector that stands for each row.
     """
 
     rows: np.ndarray
@@ -210,6 +210,7 @@ class Method:
         return {}
 
     def rank(self, document: np.ndarray, *token_data: np.ndarray) -> Plan:
+        """Return the plan of an (m, d) document, with m entries in each of its arrays."""
         raise InputError(f"the method {self.settings.method!r} must define rank or rank_batch")
 
     def rank_batch(self, documents: Ragged, *token_data: Ragged) -> Plans:
@@ -227,6 +228,7 @@ class Method:
         return {}
 
     def reduce(self, document: np.ndarray, plan: Plan, count: int) -> Reduction:
+        """Shrink a document to `count` vectors. By default, the plan's last rows stay."""
         return Reduction(np.sort(plan.order[-count:]))
 
     def reduce_batch(self, examples: Sequence[Example]) -> list[Reduction]:
@@ -257,12 +259,12 @@ class Method:
 
     @classmethod
     def is_sound(cls, settings: Settings, learned: Mapping[str, np.ndarray], width: int) -> bool:
-        """Whether arrays from a file are such as `learn` gives. Kernels check no index."""
+        """Check learned arrays that come from a file, since kernels check no index."""
         return True
 
     @classmethod
     def holds_vectors(cls, settings: Settings, learned: Mapping[str, np.ndarray]) -> bool:
-        """Whether corpus or query vectors are among these. If so, the method has `portable`."""
+        """Say whether it learned corpus or query vectors, which `portable` must replace."""
         return False
 
     def portable(
@@ -282,19 +284,19 @@ class Method:
 
     def calibrated(self, examples: Sequence[Example], workers: Workers, stored: Storing) -> Self:
         """Return a copy that has learned what `calibrate` finds."""
-        method, found = copy(self), self.calibrate(examples, workers, stored)
-        method.learned = self.learned | {name: np.array(value) for name, value in found.items()}
-        method.calibration = tuple(map(float, found.values()))
+        method, values = copy(self), self.calibrate(examples, workers, stored)
+        method.learned = self.learned | {name: np.array(value) for name, value in values.items()}
+        method.calibration = tuple(map(float, values.values()))
         return method
 
     def piece_rows(self, fair_share: int) -> int:
-        """How many vectors a worker should take at once."""
+        """Return how many vectors a worker should take at once."""
         probes = self.settings.options.get("probes")
         slowness = 1 + (len(probes) if isinstance(probes, np.ndarray) else probes or 0) // 20_000
         return min(1 + _PIECE_ROWS // slowness, fair_share)
 
     def code(self) -> object:
-        """Changes when an outside method is edited, so that its checkpoints are not used again."""
+        """Return a key that changes when an outside method is edited, to void its checkpoints."""
         if not self.settings.is_outside:
             return type(self).__name__
         with suppress(OSError, TypeError):

@@ -8,7 +8,7 @@ import numpy as np
 
 from voroprune.methods.base import is_array
 
-_ROWS_EACH = 32  # behind the mean and each direction, so that neither resembles one of them
+_ROWS_EACH = 32  # rows for the mean and for each direction, so that none resembles a single row
 _MOST_ROWS = 4096
 
 

@@ -29,7 +29,7 @@ def merge_plan(
 def merged(
     rows: np.ndarray, plan: Plan, count: int, protect: int, lift: float = 1.0
 ) -> tuple[np.ndarray, ...]:
-    """The plan's `count` cells: their central rows, rising; their means; and each row's cell.
+    """Return the central rows of the plan's `count` cells, sorted; their means; each row's cell.
 
     A mean has the average length of its members, as a plain one would lower every score.
 
@@ -43,7 +43,7 @@ def merged(
 
 
 def _merges(rows: np.ndarray, distances: Callable[[np.ndarray], np.ndarray]) -> Merges:
-    """The row that goes, its heir and the cost, for each merge; a cell's own come before it."""
+    """Return each merge's removed row, heir and cost. A cell is complete before it is merged."""
     if len(rows) <= BLOCK:
         return _nearest_neighbour_chain(distances(rows))
     # Halve along the line between two far rows, so that most near pairs stay together.
@@ -68,7 +68,7 @@ def _completed(
     protect: int,
     length: int,
 ) -> Merges:
-    """A plan: the merges, cheapest first, then the last cell, then the protected rows."""
+    """Build a plan from the merges, cheapest first, then the last cell and the protected rows."""
     order, all_heirs = np.empty(length, np.int64), np.zeros(length, np.int64)
     all_costs = np.full(length, np.inf, np.float32)
     for step, merge in enumerate(rising):

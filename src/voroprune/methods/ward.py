@@ -1,4 +1,4 @@
-"""Token pooling at its strongest: Ward's clustering, one corpus-wide cut, no shortened means."""
+"""Token pooling by Ward's clustering, with one corpus-wide cut and means of full length."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar

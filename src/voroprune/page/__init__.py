@@ -37,7 +37,10 @@ _QUERIES, _HURT_MOST = 200, 10
 
 @dataclass(frozen=True, repr=False)
 class Page(Printable):
-    """:param is_safe: false if no budget met the rule, so that the lightest is `recommended`."""
+    """The HTML file that `report` wrote, with the budget that it recommends.
+
+    :param is_safe: false if no budget met the rule, so that the lightest is `recommended`.
+    """
 
     path: Path
     recommended: Point
@@ -52,10 +55,9 @@ class Page(Printable):
 
     def facts(self) -> dict[str, str]:
         point, guess = self.recommended, "" if self.curve.queries else ", estimated without queries"
+        verdict = "Recommended" if self.is_safe else "Lightest tried"
         return {
-            "Recommended"
-            if self.is_safe
-            else "Lightest tried": f"keep {point.kept:.1%} by {point.method}",
+            verdict: f"keep {point.kept:.1%} by {point.method}",
             "Vector bytes": f"{readable_size(self.curve.bytes)} -> {readable_size(point.bytes)}",
             "Top-10 overlap": point.overlap.roughly() + guess if point.overlap else "",
             "nDCG@10 kept": point.retained.percent() if point.retained else "",
@@ -92,12 +94,7 @@ def report(
         raise InputError(f"{page}: the report is a web page; end its name in .html")
     inputs = list(map(local_path, (docs, queries, qrels, ids)))
     check_target(page, overwrite, [*inputs, local_path(vocabulary)])
-    options: dict[str, Any] = {
-        "model": model,
-        "ids": ids,
-        "vocabulary": vocabulary,
-        "threads": threads,
-    }
+    options: dict[str, Any] = dict(model=model, ids=ids, vocabulary=vocabulary, threads=threads)
     more = [method] if isinstance(method, str | type) else method
     methods = {each.method: each for each in (settings_for(one, {}) for one in (*METHODS, *more))}
     with studied(docs, queries, qrels, most_queries=_QUERIES, **options) as study:
@@ -123,12 +120,14 @@ def report(
 
 
 def _recommended(points: list[Point]) -> tuple[Point, bool]:
+    """Return the best method at the smallest safe budget, and whether any budget is safe."""
+
     def is_safe(point: Point) -> bool:
         keeps_ndcg = point.retained is None or point.retained.value >= LEAST_NDCG
         return keeps_ndcg and point.overlap is not None and point.overlap.low >= LEAST_OVERLAP
 
     def merit(point: Point) -> float:
-        """Another method must be clearly better to displace the default."""
+        # Another method must be clearly better to displace the default.
         return (point.overlap.value if point.overlap else 0) + 0.03 * (point.method == DEFAULT)
 
     points = [point for point in points if point.method in MAIN_METHODS]

@@ -105,11 +105,11 @@ def further_methods(curve: Curve) -> dict[str, tuple[str, str]]:
 
 def _series(curve: Curve) -> Iterator[tuple[list[Point], dict[str, Any]]]:
     further = further_methods(curve)
-    for number, (method, points) in enumerate(groupby(curve.points, lambda point: point.method)):
+    for index, (method, points) in enumerate(groupby(curve.points, lambda point: point.method)):
         colour, marker = (
             ("text", further[method][0]) if method in further else (method, _MARKERS[method])
         )
-        yield list(points), {"color": _COLOURS[colour], "marker": marker, "zorder": 8 - number}
+        yield list(points), {"color": _COLOURS[colour], "marker": marker, "zorder": 8 - index}
 
 
 def _axes() -> Any:
@@ -122,7 +122,7 @@ def _axes() -> Any:
 
 
 def _svg(axes: Any, name: str) -> Markup:
-    """No text of the user's gets into a chart, so it is safe as markup."""
+    """Render a chart. It holds no text of the user's, so it is safe as markup."""
     axes.figure.savefig(out := io.StringIO(), format="svg", transparent=True)
     svg = re.sub(r"(?s)<metadata>.*</metadata>|<style.*</style>", "", out.getvalue())
     svg = re.sub(r'(id="|url\(#|href="#)', rf"\g<1>{name}-", svg[svg.index("<svg") :])

@@ -27,21 +27,19 @@ def short(text: object, most: int = 60) -> str:
 def hurt_queries(
     study: Study, outcome: Outcome, vocabulary: dict[int, str] | None, count: int
 ) -> list[dict[str, Any]]:
-    """By the nDCG@10 that they lose, and then by their overlap."""
+    """Return the queries that lose most nDCG@10, and among equals those of least overlap."""
     if study.baseline is None or outcome.hits is None:
         return []
     query_set, overlaps = study.baseline.query_set, study.baseline.overlaps(outcome.hits)[0]
-    ids, known = (
-        list(map(str, query_set.queries.ids.tolist())),
-        vocabulary_of(query_set.queries) or vocabulary,
-    )
+    ids = list(map(str, query_set.queries.ids.tolist()))
+    vocabulary = vocabulary_of(query_set.queries) or vocabulary
     pairs = zip(*study.baseline.ndcgs(outcome.hits), strict=True) if query_set.labels else ()
     ndcgs = dict(zip(query_set.labels, pairs, strict=True))
     losses = [before - after for after, before in (ndcgs.get(id_, (0, 0)) for id_ in ids)]
     return [
         {
             "id": ids[i],
-            "text": _sentence(query_set.queries[i : i + 1], known),
+            "text": _sentence(query_set.queries[i : i + 1], vocabulary),
             "overlap": overlaps[i],
             "ndcg": ndcgs.get(ids[i]),
         }
@@ -56,7 +54,7 @@ def viewer_data(
     vocabulary: dict[int, str] | None,
     grid: Grid | None,
 ) -> dict[str, Any]:
-    """Some typical documents of the sample and the `worst`, as many as the page has room for.
+    """Describe typical documents of the sample and the `worst`, as far as the page has room.
 
     :param reducers: `prune` of the method voronoi, and `merge` of one that merges.
     """
@@ -90,7 +88,7 @@ def viewer_data(
 
 
 def _counts_by_percent(study: Study, reducer: Reducer) -> np.ndarray:
-    """(100, sampled documents): what each keeps when the collection keeps 1%, 2% and so on."""
+    """Return what each sampled document keeps at 1%, 2% and so on, as (100, documents)."""
     sampled = study.survey.sampled
     removals = Removals(
         reducer.plans.costs.take(sampled), study.survey.digests[sampled], Budget(), 0

@@ -19,7 +19,7 @@ _DIGIT_BITS = 16
 
 @dataclass(frozen=True)
 class Budget:
-    """What the user asked for. Floors and caps come before the goal."""
+    """How much to keep. The limits for each document take priority over the goal."""
 
     keep: float | None = None
     max_error: float | None = None
@@ -49,7 +49,7 @@ class Budget:
         return self.keep == 1 and self.max_per_doc is None
 
     def check(self, protect: int, has_own_cut: bool = False) -> None:
-        """:param has_own_cut: the method knows what to remove without a budget."""
+        """Refuse a budget that is invalid, or missing when the method has no cut of its own."""
         if len(goals := self.goals) > 1:
             raise InputError(f"{goals[0]} and {goals[1]} are two budgets; give one")
         if not (goals or has_own_cut) and self.max_per_doc is self.max_doc_error is None:
@@ -80,7 +80,7 @@ class Budget:
                 raise InputError("max_per_doc is below min_per_doc or protect; raise it")
 
     def limits(self, lengths: np.ndarray, protect: int) -> tuple[np.ndarray, np.ndarray]:
-        """The fewest and the most vectors that each document may keep."""
+        """Return the fewest and the most vectors that each document may keep."""
         longest = int(lengths.max(initial=0))
         fewest = np.minimum(lengths, min(longest, max(self.min_per_doc, protect)))
         most = np.minimum(lengths, min(longest, self.max_per_doc or longest))
@@ -110,7 +110,7 @@ class Choice(NamedTuple):
 
 
 class Removals:
-    """Every removal on offer in a corpus.
+    """All the removals that a budget allows in a corpus.
 
     :param costs: for each document, the sorted cost of having one vector fewer.
     :param floors: what each document must keep, besides what the budget's limits say.
@@ -143,7 +143,7 @@ class Removals:
         return self.cut_for(int(share_of(self._costs.lengths.sum(), share)))
 
     def counts(self, cut: Cut) -> np.ndarray:
-        """How many vectors each document keeps."""
+        """Return how many vectors each document keeps at this cut."""
         without_ties, with_ties = self._left(cut.cost, True), self._left(cut.cost, False)
         some_ties = np.maximum(with_ties - cut.ties, without_ties)
         digest = np.uint64(cut.digest)
@@ -152,14 +152,14 @@ class Removals:
         )
 
     def cut_for(self, total: int) -> Cut:
-        """The cut that keeps `total` vectors, or as near as floors and caps allow.
+        """Return the cut that keeps `total` vectors, or as near as floors and caps allow.
 
         Identical documents are cut alike, which may take a few more.
         """
         total = max(total, int(self.fewest.sum()))
         if total >= self.most.sum():
             return Cut()
-        cost = self._cheapest(int(self.most.sum()) - total)
+        cost = self._nth_cost(int(self.most.sum()) - total)
         with_ties = self._left(cost, False)
         ties = with_ties - self._left(cost, True)
         digests, first, copies = np.unique(self._digests[ties > 0], True, return_counts=True)
@@ -168,8 +168,8 @@ class Removals:
         last = np.flatnonzero(excess > 0)[-1]
         return Cut(cost, int(digests[last]), int(-(-excess[last] // copies[last])))
 
-    def _cheapest(self, place: int) -> float:
-        """The cost of the removal at this place, from 1, among all that are free to be chosen.
+    def _nth_cost(self, place: int) -> float:
+        """Return the cost at this place, counted from 1, among the optional removals' costs.
 
         Read as a sign and a magnitude, the bits of floats sort as they do. Each pass counts the
         values of the next 16 bits. Those counts add up over any split of the corpus, and nothing
@@ -197,7 +197,7 @@ class Removals:
 
 
 def share_of(total: np.ndarray | int, share: float) -> np.ndarray:
-    """To the nearest whole number, halves up."""
+    """Return that share of the total, rounded to a whole number with halves up."""
     return np.floor(np.multiply(total, float(share)) + 0.5).astype(np.int64)
 
 
@@ -222,7 +222,7 @@ def _digit_counts(
 def _count_costlier(
     costs: np.ndarray, offsets: np.ndarray, cost: float, strictly: bool
 ) -> np.ndarray:
-    """How many of each document's sorted costs reach `cost`."""
+    """Count how many of each document's sorted costs reach `cost`."""
     counts = np.empty(len(offsets) - 1, np.int64)
     for document in range(len(counts)):
         low, high = offsets[document], offsets[document + 1]

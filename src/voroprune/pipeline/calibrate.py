@@ -38,11 +38,8 @@ def apply_error_cap(ranked: Ranked, request: Request) -> Ranked:
     removals = ranked.removals(budget)
     cut = request.profile.cut if request.profile else removals.direct_cut(ranked.method.own_cut)
     cap = ErrorCap(budget.max_doc_error, survey.sample.vectors, settings.seed, settings.relu)
-    reducer, piece, uncapped = (
-        calibrate(ranked, budget, cut),
-        _examples(survey),
-        removals.counts(cut),
-    )
+    reducer = calibrate(ranked, budget, cut)
+    piece, uncapped = _examples(survey), removals.counts(cut)
     # Calibration depends on the counts, which the cap raises. After two rounds it stays as it is.
     for _ in range(2):
         floors, counts = replace(reducer, cap=cap).floors(piece)["lengths"], uncapped.copy()

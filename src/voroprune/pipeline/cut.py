@@ -1,4 +1,4 @@
-"""The budget step: find the one cost below which every removal in the corpus is made."""
+"""The cut step: find the one cost below which every removal in the corpus is made."""
 
 from voroprune.evaluation.baseline import Baseline
 from voroprune.pipeline.budget import Choice
@@ -10,7 +10,7 @@ from voroprune.pipeline.searches.size import cut_for_size
 
 
 def choose_cut(ranked: Ranked, request: Request, baseline: Baseline | None) -> Choice:
-    """A share gives its cut at once. An error, a size or a quality needs trials."""
+    """Return the budget's cut: at once for a share, by trials for an error, size or quality."""
     budget = request.budget
     if request.profile:
         return Choice(request.profile.cut)

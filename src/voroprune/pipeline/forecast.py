@@ -1,4 +1,4 @@
-"""`--dry-run`: time, memory and output size, from a run on a sample."""
+"""Estimates time, memory and output size for `--dry-run`, from a run on a sample."""
 
 import time
 from collections.abc import Callable
@@ -34,7 +34,7 @@ _READS = 3
 
 @dataclass(frozen=True, repr=False)
 class Forecast(Printable):
-    """Estimates for a run with the same options, on this machine's `threads`."""
+    """What `shrink` would take and give with these options here, as `dry_run` estimates it."""
 
     documents: int
     vectors_before: int
@@ -70,35 +70,36 @@ def forecast(source: Source, request: Request, engine: Engine) -> Forecast:
             f"a dry run cannot search for {budget.goals[0]} and needs a share to keep; see 'curve'"
         )
     sizes = source.sizes() if isinstance(source, Store) else _sizes(source)
-    indices = _spread(sizes)
+    indices = _sample_indices(sizes)
     if not sizes[indices].sum():
         raise InputError(f"{source.name}: there are no vectors to judge by")
     sample = Collection.concatenate(selected(source, indices))
     sample.name, scale = source.name, sizes.sum() / sizes[indices].sum()
 
     def shrunk(docs: Collection) -> tuple[Ranked, Codec, Collection, float, float]:
-        asked, start = replace(request, target=None, ranking=None), time.perf_counter()
-        survey = take_survey(docs, engine, asked.needs, asked.recogniser, asked.has_profile)
-        method, learned = learn(survey, asked, engine), time.perf_counter()
-        ranked, ranking = _timed(
-            lambda: apply_error_cap(rank(survey, method, asked, engine), asked)
+        trial, start = replace(request, target=None, ranking=None), time.perf_counter()
+        survey = take_survey(docs, engine, trial.needs, trial.recogniser, trial.has_profile)
+        method, learned_at = learn(survey, trial, engine), time.perf_counter()
+        ranked, rank_time = _timed(
+            lambda: apply_error_cap(rank(survey, method, trial, engine), trial)
         )
-        reducer = calibrate(ranked, budget, choose_cut(ranked, asked, None).cut)
-        small, reducing = _timed(lambda: Collection.concatenate(reduce(ranked, reducer)))
-        return ranked, reducer.codec, small, learned - start, ranking + reducing
+        reducer = calibrate(ranked, budget, choose_cut(ranked, trial, None).cut)
+        small, reduce_time = _timed(lambda: Collection.concatenate(reduce(ranked, reducer)))
+        return ranked, reducer.codec, small, learned_at - start, rank_time + reduce_time
 
     shrunk(sample.take(np.flatnonzero(sample.lengths)[:4]))  # kernels load on first use
-    ranked, codec, small, learning, working = shrunk(sample)
-    working += _timed(lambda: take_survey(sample, engine))[1] / 2  # the other half draws a sample
+    ranked, codec, small, learn_time, work_time = shrunk(sample)
+    work_time += _timed(lambda: take_survey(sample, engine))[1] / 2  # the other half draws a sample
     plan_bytes = sum(dtype.itemsize for dtype in plan_types(ranked.method, ranked.survey).values())
-    read, reading = _timed(lambda: sum(len(b.vectors) for b in islice(source.batches(), 8)))
-    working += _READS * reading * len(sample.vectors) / max(1, read) / engine.workers.threads
+    rows_read, read_time = _timed(lambda: sum(len(b.vectors) for b in islice(source.batches(), 8)))
+    read_time *= len(sample.vectors) / max(1, rows_read)
+    work_time += _READS * read_time / engine.workers.threads
     empty, written = 0, len(small.vectors) * codec.row_bytes(small.width, small.vectors.dtype)
     if target:
         writer = target.with_codec(codec)
-        size, writing = _timed(lambda: writer.bytes_for([small]))
+        size, write_time = _timed(lambda: writer.bytes_for([small]))
         empty, written = writer.bytes_for([small[:0]]) or 0, size or written
-        working += 2 * writing
+        work_time += 2 * write_time
     before, output = int(ranked.survey.lengths.sum() * scale), int((written - empty) * scale)
     has_checkpoints = target and isinstance(source, Store) and sizes.sum() > base.SHARD_VALUES
     # The real run's sample is larger than this one, and is held as read, sorted and shrunk.
@@ -108,7 +109,7 @@ def forecast(source: Source, request: Request, engine: Engine) -> Forecast:
         documents=len(sizes),
         vectors_before=before,
         vectors_after=int(len(small.vectors) * scale),
-        seconds=float(learning + working * scale),
+        seconds=float(learn_time + work_time * scale),
         threads=engine.workers.threads,
         memory_bytes=memory + (0 if target else 2 * output),
         output_bytes=empty + output,
@@ -123,8 +124,8 @@ def _sizes(source: Source) -> np.ndarray:
     return np.concatenate([batch.lengths * batch.width for batch in source.batches()])
 
 
-def _spread(sizes: np.ndarray) -> np.ndarray:
-    """Short runs of documents from all over the collection, about a shard in all."""
+def _sample_indices(sizes: np.ndarray) -> np.ndarray:
+    """Choose short runs of documents from all over the collection, about a shard in all."""
     count = int(len(sizes) * min(1, base.SHARD_VALUES / max(1, sizes.sum())))
     runs = max(1, min(_RUNS, count))
     starts = np.arange(runs) * len(sizes) // runs

@@ -17,7 +17,7 @@ def check_history(survey: Survey, request: Request) -> bool:
     name, record, profile = survey.source.name, request.record, request.profile
     if profile:
         if survey.is_done.any():
-            _require_sparing(name, profile, request)
+            _require_shrunk_can_stay(name, profile, request)
         return profile.is_second
     if not record or not record.recogniser:
         return bool(has_gaps(survey.sample).any())
@@ -30,8 +30,8 @@ def check_history(survey: Survey, request: Request) -> bool:
     return bool(shrunk)
 
 
-def _require_sparing(name: str, profile: Profile, request: Request) -> None:
-    """Refuse whatever does not go with leaving some documents as they are."""
+def _require_shrunk_can_stay(name: str, profile: Profile, request: Request) -> None:
+    """Refuse options that conflict with leaving the shrunk documents as they are."""
     other = request.record and not profile.is_second and Profile.lineage_in(request.record)
     if other and other != profile.lineage:
         raise InputError(

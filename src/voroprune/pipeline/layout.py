@@ -1,4 +1,4 @@
-"""Columns that only repeat how long documents are, or where they lie. Shrinking rewrites them."""
+"""Finds and rewrites the columns that only repeat the documents' lengths or offsets."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -9,13 +9,13 @@ from voroprune.core.collection import Collection
 
 
 def checksums(batch: Collection, indices: np.ndarray) -> np.ndarray:
-    """One for each column, as a row. Those of a collection's batches add up to that of all."""
+    """Return a row with each column's checksum. The rows of batches add up to that of all."""
     columns = map(_integers, batch.columns.values())
     return np.array([[0 if c is None else _checksum(c, indices) for c in columns]], np.uint64)
 
 
 def layout_columns(names: Iterable[str], sums: np.ndarray, lengths: np.ndarray) -> dict[str, str]:
-    """What each such column holds: the documents' `lengths`, `starts` or `ends`."""
+    """Find the columns that hold the documents' `lengths`, `starts` or `ends`, and which."""
     if len(lengths) < 2 or lengths.max() < 2:  # then a match says nothing
         return {}
     indices = np.arange(len(lengths))

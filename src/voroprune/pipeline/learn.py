@@ -27,11 +27,8 @@ def learn(survey: Survey, request: Request, engine: Engine) -> Method:
     )
     _require_widths(survey, request)
     if profile is None:
-        if (
-            corpus.metric == UNSET
-            and not corpus.is_unit
-            and settings.options.get("norms", 0) is None
-        ):
+        has_default_norms = settings.options.get("norms", 0) is None
+        if corpus.metric == UNSET and not corpus.is_unit and has_default_norms:
             raise InputError(
                 f"{survey.source.name}: its vectors differ in length, and the store's metric is "
                 "unknown; pass --norms free if you search by dot product, or --norms unit if by "

@@ -63,7 +63,7 @@ def map_pieces(
 
     :param name: one of the engine's `STAGES`.
     :param key: all that the results depend on. Only a whole pass with a key has checkpoints.
-    :param codec: that of the collections which `work` returns.
+    :param codec: the codec of the collections which `work` returns.
     """
     source, lengths, shards = survey.source, survey.lengths, survey.shards
     if indices is not None:
@@ -77,7 +77,7 @@ def map_pieces(
 
 
 def piece_rows(method: Method, total: int, engine: Engine) -> int:
-    """Keep pieces small, since Ctrl-C waits for one to end and a small job needs every worker."""
+    """Choose a small piece size, since Ctrl-C waits for a piece and every worker needs one."""
     return method.piece_rows(1 + total // (4 * engine.workers.threads))
 
 

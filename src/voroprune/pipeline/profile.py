@@ -27,7 +27,7 @@ _MOST_MARKS = 1 << 20
 
 
 class Sequel(NamedTuple):
-    """What a run prepares for later documents.
+    """What a run prepares for shrinking and recognising later documents.
 
     :param portable: its profile without corpus or query vectors; None if that holds none.
     """
@@ -37,7 +37,7 @@ class Sequel(NamedTuple):
 
 
 class LazySequel:
-    """A result in memory seldom needs its sequel, so that is made when it is first asked for."""
+    """Makes a sequel on first use, since a result in memory seldom needs one."""
 
     def __init__(self, make: Callable[[], Sequel]) -> None:
         self._make: Callable[[], Sequel] | None = make
@@ -58,11 +58,13 @@ class LazySequel:
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """Given a profile, a document's result depends on nothing but that document.
+    """The method, settings and cut of a run, with which `shrink` treats later documents alike.
 
-    :param model: the one that its collection recorded.
+    Given a profile, a document's result depends on nothing but that document.
+
+    :param model: the encoder that the collection recorded.
     :param is_second: its run shrank documents that were shrunk already.
-    :param sequel: None in the formats before 4.
+    :param sequel: what serves later documents. Formats before 4 have none.
     """
 
     settings: Settings
@@ -78,7 +80,7 @@ class Profile:
 
     @cached_property
     def lineage(self) -> str:
-        """The same for a run's profile, for its portable form, and for a repeat of that run."""
+        """An id that a run's profile shares with its portable copy and with a repeated run."""
         if self._lineage:
             return self._lineage
         header, arrays = self._parts()
@@ -92,7 +94,7 @@ class Profile:
         return self.sequel.made.recogniser if self.sequel else Recogniser()
 
     def portable(self) -> "Profile":
-        """What a target carries: a small profile that holds no corpus or query vectors."""
+        """Return the small copy that a target carries, which has no corpus or query vectors."""
         kind = self.settings.kind
         if not self.sequel and kind and kind.holds_vectors(self.settings, self.learned):
             raise InputError(
@@ -181,11 +183,8 @@ class Profile:
                     Profile._parsed("its portable form", inner, method, True) if inner else None
                 )
                 sequel = LazySequel.of(Sequel(portable, Recogniser.popped(arrays)))
-            settings, budget = (
-                stored_settings(header["settings"], arrays, method),
-                Budget(**header["budget"]),
-            )
-            kind = settings.kind
+            settings = stored_settings(header["settings"], arrays, method)
+            budget, kind = Budget(**header["budget"]), settings.kind
             budget.check(settings.protect, kind is None or kind.own_cut is not None)
             cost, digest, ties = header["cut"]
             cut = Cut(float.fromhex(cost), int(digest), int(ties))
@@ -204,7 +203,7 @@ class Profile:
 
 
 def _is_own_file(place: str) -> bool:
-    """Whether it is a profile or a ranking, and not a collection."""
+    """Say whether the file is a profile or a ranking, and not a collection."""
     with as_path(place).open("rb") as file:
         is_collection = file.read(4) == b"PAR1" or store_module(as_path(place).suffix)
     return not is_collection and kind_of(as_path(place)) is not None

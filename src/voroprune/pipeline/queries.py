@@ -11,40 +11,40 @@ from voroprune.evaluation.query_set import QuerySet
 from voroprune.kernels.cpu.rows import widened
 from voroprune.pipeline.budget import Budget
 from voroprune.pipeline.request import Request
-from voroprune.pipeline.searches.quality import GOALS, require_enough_to_tell
+from voroprune.pipeline.searches.quality import GOALS, require_informative_baseline
 from voroprune.pipeline.survey import Survey
 from voroprune.runtime.engine import Engine
 
 _FEWEST_MEASURED, _MOST_MEASURED = 5, 300
 
 
-def distinct(query_set: QuerySet) -> QuerySet:
-    """A log repeats its popular queries. A copy is no new evidence, nor may it cross sides."""
+def without_repeats(query_set: QuerySet) -> QuerySet:
+    """Drop repeated queries. A copy adds no evidence, and could land in both fit and test."""
     firsts = np.sort(np.unique(_digests(query_set.queries), return_index=True)[1])
     return query_set.only(firsts)
 
 
-def divided(
+def split_queries(
     query_set: QuerySet, goal: Budget | None, can_learn: bool
 ) -> tuple[QuerySet | None, Collection | None]:
-    """The queries that measure, and the others, if any.
+    """Split the queries into those that measure the result and those, if any, for the fit.
 
-    :param goal: a budget that is chosen by quality, where every query less costs size.
+    :param goal: a quality budget. It gets more test queries, since fewer make the index larger.
     """
     count = len(query_set.queries)
     if goal:
         option = goal.goals[0]
         needed = queries_needed(getattr(goal, option), GOALS[option].surprise)
-        held = max(count - count // 4, 3 * needed) if can_learn else count
+        test_count = max(count - count // 4, 3 * needed) if can_learn else count
     elif not can_learn:
-        held = _MOST_MEASURED
+        test_count = _MOST_MEASURED
     elif count < 2 * _FEWEST_MEASURED:
         return None, query_set.queries
     else:
-        held = min(max(count // 4, _FEWEST_MEASURED), _MOST_MEASURED)
-    measuring = query_set.fewer(held)
-    others = np.flatnonzero(~np.isin(_digests(query_set.queries), _digests(measuring.queries)))
-    return measuring, query_set.queries.take(others) if can_learn and len(others) else None
+        test_count = min(max(count // 4, _FEWEST_MEASURED), _MOST_MEASURED)
+    test = query_set.fewer(test_count)
+    others = np.flatnonzero(~np.isin(_digests(query_set.queries), _digests(test.queries)))
+    return test, query_set.queries.take(others) if can_learn and len(others) else None
 
 
 def search_full(survey: Survey, request: Request, engine: Engine) -> Baseline | None:
@@ -54,7 +54,7 @@ def search_full(survey: Survey, request: Request, engine: Engine) -> Baseline | 
         return None
     baseline = Baseline(request.test_queries, survey.source, engine.workers, has_trials=is_sought)
     if is_sought:
-        require_enough_to_tell(request.budget, baseline)
+        require_informative_baseline(request.budget, baseline)
     return baseline
 
 

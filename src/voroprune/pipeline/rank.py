@@ -40,7 +40,7 @@ class Ranked:
     floors: np.ndarray | int = 0
 
     def removals(self, budget: Budget, among: np.ndarray | None = None) -> Removals:
-        """What the budget allows to be removed, from all documents or from those given."""
+        """Return the removals that the budget allows, in all documents or in those given."""
         costs, digests = self.plans.costs, self.survey.digests
         if among is not None:
             costs, digests = costs.take(among), digests[among]
@@ -57,7 +57,7 @@ def rank(
     engine: Engine,
     indices: np.ndarray | None = None,
 ) -> Ranked:
-    """Rank all documents that are not done, or only those with these sorted indices.
+    """Rank the documents that are not shrunk already, or only those at these sorted indices.
 
     The others get empty plans.
     """
@@ -80,7 +80,7 @@ def rank(
 
 
 def make_ranking(survey: Survey, method: Method, engine: Engine) -> Ranking:
-    """Rank for the user, with each order as positions in the input, where padding counts."""
+    """Rank for the user, whose orders are positions in the input, padding included."""
     types = plan_types(method, survey) | {"order": np.dtype(np.int32)}
     plans = _blank_plans(survey.lengths, types, engine)
     _fill(plans, map_pieces("rank", partial(_rank_positions, method), survey, method, engine))
@@ -88,7 +88,7 @@ def make_ranking(survey: Survey, method: Method, engine: Engine) -> Ranking:
 
 
 def rank_key(survey: Survey, method: Method) -> object:
-    """All that the plans depend on, which names their checkpoints."""
+    """Return all that the plans depend on, which names their checkpoints."""
     token_data = identity(survey.source) if method.needs else None
     return [survey.digests, method.code(), method.settings.to_record(), method.learned, token_data]
 

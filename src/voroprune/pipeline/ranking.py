@@ -88,7 +88,7 @@ class Ranking:
 
 @kernel
 def _is_sound(order: np.ndarray, errors: np.ndarray, lengths: np.ndarray) -> bool:
-    """Whether each document's positions are distinct, and its errors rise from 0 to infinity."""
+    """Check that each document's positions are distinct, and its errors sorted from 0 to inf."""
     stop = 0
     for length in lengths:
         start, stop, error = stop, stop + length, 0.0

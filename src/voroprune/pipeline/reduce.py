@@ -36,6 +36,6 @@ def reduce_sample(ranked: Ranked, reducer: Reducer) -> Collection:
 
 
 def reducer_key(ranked: Ranked, reducer: Reducer) -> object:
-    """All that a reducer's results depend on, apart from its counts."""
+    """Return all that a reducer's results depend on, apart from its counts."""
     own = reducer.method.calibration, reducer.codec, reducer.is_copy, reducer.is_done
     return [rank_key(ranked.survey, ranked.method), *own, reducer.cap and reducer.cap.bound]

@@ -65,7 +65,7 @@ class Reducer:
             counts = np.minimum(counts + is_over * (1 + counts // _PRECISION), piece.tokens.lengths)
 
     def floors(self, piece: Piece) -> Arrays:
-        """How many vectors each document needs to stay within the cap."""
+        """Find how many vectors each document needs to stay within the cap."""
         assert self.cap
         exceeds, reducer = self.cap.judge(piece.documents), replace(self, memo=Memo())
         high = piece.tokens.lengths
@@ -85,36 +85,36 @@ class Reducer:
         return _with_origins(small, piece.given, is_done) if is_done.any() else small
 
     def _reductions(self, piece: Piece, counts: np.ndarray) -> list[Reduction]:
-        """If the method merges, each has vectors and members."""
+        """Reduce each document to its count, or take its reduction from the memo."""
         method, protect = self.method, self.method.settings.protect
-        found: list[Reduction | None] = []
+        reductions: list[Reduction | None] = []
         tasks: dict[int, tuple[Hashable, Example]] = {}
         is_done = self.is_done[piece.indices]
         counts = np.where(is_done, piece.tokens.lengths, counts)
         examples = map(Example, piece.documents, self.plans.of(piece.indices), counts.tolist())
-        for number, stays, example in zip(piece.indices.tolist(), is_done, examples, strict=True):
+        for index, stays, example in zip(piece.indices.tolist(), is_done, examples, strict=True):
             document, _, count = example
-            key: Hashable = number, count, method.calibration
+            key: Hashable = index, count, method.calibration
             if count == len(document):
                 is_same = self.is_copy or stays or not count
                 vectors = document if is_same else method.carried(document)
-                found.append(Reduction(np.arange(count), vectors, np.arange(count)))
+                reductions.append(Reduction(np.arange(count), vectors, np.arange(count)))
                 continue
-            found.append(None if self.memo is None else self.memo.get(key))
-            if found[-1] is None:
-                tasks[len(found) - 1] = key, example
+            reductions.append(None if self.memo is None else self.memo.get(key))
+            if reductions[-1] is None:
+                tasks[len(reductions) - 1] = key, example
         fresh = method.reduce_batch([example for _, example in tasks.values()])
         for (place, (key, example)), reduction in zip(tasks.items(), fresh, strict=True):
             if reduction.vectors is not None and protect:
                 reduction.vectors[:protect] = method.carried(example.document[:protect])
             if self.memo is not None:
                 self.memo.add(key, reduction)
-            found[place] = reduction
-        return [reduction for reduction in found if reduction is not None]
+            reductions[place] = reduction
+        return [reduction for reduction in reductions if reduction is not None]
 
 
 def assemble(piece: Piece, reductions: list[Reduction], merges: bool) -> Collection:
-    """A piece's reductions as one collection, with the token data of the rows that stay."""
+    """Join a piece's reductions into a collection, with the token data of the rows that stay."""
     rows = Ragged.of([reduction.rows for reduction in reductions], np.int64)
     shifts = np.repeat(piece.tokens.offsets[:-1], rows.lengths)
     small = piece.tokens.with_rows(rows.values + shifts, rows.lengths)
@@ -127,7 +127,7 @@ def assemble(piece: Piece, reductions: list[Reduction], merges: bool) -> Collect
 
 
 def _with_origins(small: Collection, given: Collection, is_done: np.ndarray) -> Collection:
-    """Documents that were done keep what they say of the full ones that they came from."""
+    """Give documents that were shrunk already their earlier positions and members back."""
     if POSITIONS in given.token_data and POSITIONS in small.token_data:
         old = np.asarray(
             given.without_padding().take(np.flatnonzero(is_done)).token_data[POSITIONS]
@@ -144,7 +144,7 @@ def _size(reduction: Reduction) -> int:
 
 
 def _by_position(values: np.ndarray, piece: Piece) -> Ragged:
-    """A value for each token, as one for each row of the input; -1 for padding."""
+    """Spread a value for each token over the rows of the input, with -1 for padding."""
     rows = Ragged(np.full(piece.given.lengths.sum(), -1, values.dtype), piece.given.lengths)
     starts = np.repeat(rows.offsets[:-1], piece.tokens.lengths)
     rows.values[starts + piece.tokens.token_data[POSITIONS]] = values
@@ -152,7 +152,7 @@ def _by_position(values: np.ndarray, piece: Piece) -> Ragged:
 
 
 def _in_type(vectors: np.ndarray, originals: np.ndarray) -> np.ndarray:
-    """New vectors in the type of the originals: finite, and never a zero row, which is padding."""
+    """Cast new vectors to the originals' type, avoiding infinities and zero rows (padding)."""
     limit = float(min(np.finfo(originals.dtype).max, np.finfo(vectors.dtype).max))
     stored = np.clip(vectors, -limit, limit).astype(originals.dtype)
     return np.where(token_rows(stored)[:, None], stored, originals)

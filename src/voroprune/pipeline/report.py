@@ -71,7 +71,7 @@ class Report(Printable):
 
     @property
     def error_by_probe(self) -> Tail:
-        """The same, of the change for one probe on one document."""
+        """The 99th percentile and the maximum of the change for one probe on one document."""
         return self._errors.by_probe
 
     @property
@@ -95,7 +95,7 @@ class Report(Printable):
 
     @property
     def notes(self) -> list[str]:
-        """The remarks, and then how to add documents."""
+        """The remarks, followed by a line on how to add documents."""
         adding = [f"Add documents with: {self.how_to_add}"] if self.how_to_add else []
         return [*self.remarks, *adding]
 

@@ -25,9 +25,9 @@ class Request:
     :param codec: how the result will be stored; `metric` is how it will be scored, if known.
     :param fit_queries: the queries that the method may learn from.
     :param test_queries: the other queries, which measure the result.
-    :param record: the source's own, if voroprune wrote the source.
+    :param record: the source's record, if voroprune wrote the source.
     :param is_regrown: the profile came from that record, so the source is its whole corpus.
-    :param privacy: that of the documents; `query_privacy` is that of the queries and probes.
+    :param privacy: who may read the documents; `query_privacy` covers the queries and probes.
     """
 
     settings: Settings
@@ -63,7 +63,7 @@ class Request:
 
     @property
     def recogniser(self) -> Recogniser | None:
-        """Finds the source's shrunk documents, as far as its record and the profile can tell."""
+        """A recogniser of the source's shrunk documents, from its record and the profile."""
         own = self.record.recogniser if self.record else None
         if self.profile is None:
             return own

@@ -48,7 +48,7 @@ class Shrunk(Collection):
         return self.report._repr_html_()
 
     def __getattr__(self, name: str) -> Any:
-        """What went to a target may not fit in memory, so it is read only once it is used."""
+        """Read a target only once it is used, since it may not fit in memory."""
         if name.startswith("_") or self._unread is None:
             raise AttributeError(name)
         content = load_all(self._unchanged(self._unread), "docs")
@@ -71,13 +71,16 @@ class Shrunk(Collection):
 
 
 def with_profile(record: Record, profile: Profile) -> Record:
-    """Unless the record has one: a copy of shrunk documents keeps their profile."""
+    """Add the profile to a record, unless it has one, as a copy of shrunk documents does."""
     if record.profile:
         return record
     return replace(record, profile=profile.portable().to_bytes(), look=profile.recogniser.look)
 
 
 def _stamp(target: Target) -> object:
-    """Of the file that every rewrite makes anew. An engine may add and drop others as it loads."""
+    """Stamp the target's files, or for PLAID only one that every rewrite replaces.
+
+    An engine may add and drop an index's other files as it loads it.
+    """
     files = files_below(target.path) if target.path else []
     return file_stamp([file for file in files if file.name == "doclens.0.json"] or files)

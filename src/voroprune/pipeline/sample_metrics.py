@@ -1,4 +1,4 @@
-"""The figures of a report that cost time. They are measured on the sample, when asked for."""
+"""Measures a report's slow figures on the sample, when they are asked for."""
 
 from functools import cached_property
 
@@ -17,7 +17,7 @@ _NO_ERRORS = Errors(MeanError(0.0, 0.0), Tail(0.0, 0.0), Tail(0.0, 0.0), np.empt
 
 
 class SampleMetrics:
-    """Judge shrunk versions of the sample. The sample itself is scored once at most."""
+    """Judges shrunk versions of the sample. The full sample is scored at most once."""
 
     def __init__(self, survey: Survey, settings: Settings, threads: int | None) -> None:
         self.sample: Collection = survey.sample

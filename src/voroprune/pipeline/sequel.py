@@ -1,4 +1,4 @@
-"""Prepares for later documents: a profile that holds no vectors, and the look of shrunk ones."""
+"""Prepares for later documents: a profile without vectors, and a way to recognise shrunk ones."""
 
 from dataclasses import replace
 
@@ -26,7 +26,7 @@ def sequel_of(
     marks: np.ndarray,
     threads: int,
 ) -> Sequel:
-    """:param full: the run's sample, and `shrunk` what it made of that."""
+    """Build a run's sequel from its sample, both `full` and `shrunk`."""
     recogniser = Recogniser(np.sort(marks), look_of(method, profile.budget, full, shrunk))
     if not method.holds_vectors(profile.settings, profile.learned):
         return Sequel(None, recogniser)

@@ -32,7 +32,7 @@ def read_options(**given: Any) -> dict[str, Any]:
 
 
 def settings_for(method: MethodLike | None, options: Mapping[str, Any]) -> Settings:
-    """An option that the method lacks is an error."""
+    """Check the options against the method, and fill in its defaults."""
     method = DEFAULT if method is None else method
     kind, name = find_method(method), name_of(method)
     own = dict(kind.options)
@@ -71,7 +71,7 @@ def stored_settings(
 ) -> Settings:
     """Read the settings of a ranking or a profile. Its `probes` are taken out of `arrays`.
 
-    :param method: the user's word for an outside method. A file never has one imported by itself.
+    :param method: the outside method that the user named. A file alone never causes an import.
     """
     options: dict[str, Any] = dict(fields)
     options |= {"probes": arrays.pop("probes")} if "probes" in arrays else {}

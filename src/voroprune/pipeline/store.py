@@ -33,7 +33,7 @@ _MOST_RETRIES = 3
 
 
 class Output(NamedTuple):
-    """What was stored, and what was seen of it on the way.
+    """What was stored, and what was measured while it was written.
 
     :param sample: the survey's sample, as the result has it.
     :param hits: the test queries' results, if there are any.
@@ -55,7 +55,7 @@ def store(
     baseline: Baseline | None,
     is_second: bool,
 ) -> Output:
-    """The shards are made as they are written, so the result need not fit in memory.
+    """Write the shards as they are made, so that the result need not fit in memory.
 
     :raises TooLargeError: instead of leaving a target that is over the budget's size.
     """
@@ -94,8 +94,8 @@ def store(
         return Output(content, profile, record, sum(sizes), shrunk, hits)
 
     if target is None:
-        ledger = RecordBuilder()
-        return conclude(Collection.concatenate(ledger.noting(observed())), ledger.record())
+        builder = RecordBuilder()
+        return conclude(Collection.concatenate(builder.noting(observed())), builder.record())
 
     def amend(written: Record) -> Record:
         outputs.append(output := conclude(target, written))
@@ -162,6 +162,6 @@ def _profile(
     if profile.sequel:
         return profile
     examples = [] if reducer.is_copy else examples_at(ranked, reducer.counts)
-    seen = examples, survey.sample, shrunk, record.shrunk
-    make = partial(sequel_of, profile, method, *seen, ranked.engine.workers.threads)
+    marks, threads = record.shrunk, ranked.engine.workers.threads
+    make = partial(sequel_of, profile, method, examples, survey.sample, shrunk, marks, threads)
     return replace(profile, sequel=LazySequel(make))

@@ -31,11 +31,11 @@ from voroprune.runtime.steps import Arrays, Step, changed
 from voroprune.stores.base import Store, selected, shards_of
 
 MAX_LENGTH = 1 << 15
-"""The most vectors in a document, so that a row's number fits 16 bits."""
+"""The most vectors in a document, so that a row's index fits 16 bits."""
 
 _SAMPLE_DOCUMENTS = 1024
 SAMPLE_VALUES = 1 << 24
-_SOURCES = {
+_HOW_TO_GET = {
     "token_ids": "'voroprune encode' stores them, or add that array yourself",
     "attention": "'voroprune encode --attention' stores it, or add that array yourself",
 }
@@ -43,18 +43,18 @@ _SOURCES = {
 
 @dataclass(frozen=True)
 class Survey:
-    """A collection in outline.
+    """What one pass over a collection finds out about it.
 
     :param lengths: each document's number of vectors, without padding.
     :param digests: a hash of each document's vectors.
     :param was_shrunk: whether it is shrunk already; `is_done`, whether it is to stay as it is.
-    :param marks: of each document, for a run that recognises any.
+    :param marks: each document's mark, if the run has a recogniser.
     :param sample: the non-empty other documents with the lowest digests, in that order, without
         padding or columns. That is as good as random, and blind to the order of the collection.
-    :param sampled: their numbers.
-    :param side_data: the names of arrays that were taken to be for each token, and of the rest.
+    :param sampled: the sample's indices in the source.
+    :param side_data: the names of the user's own token data, and of their own columns.
     :param layout: the columns that describe lengths or offsets, and which of those.
-    :param stamp: of the source, before it was read.
+    :param stamp: the source's stamp from before it was read.
     """
 
     source: Source
@@ -77,7 +77,7 @@ class Survey:
         return getattr(self.source, "row_bytes", None) or self.row_bytes(Codec())
 
     def row_bytes(self, codec: Codec) -> int:
-        """The size of one of these vectors in that codec."""
+        """Return the size of one vector in that codec."""
         return codec.row_bytes(self.sample.width, self.sample.vectors.dtype)
 
 
@@ -86,14 +86,16 @@ def take_survey(
     engine: Engine,
     needs: tuple[str, ...] = (),
     recogniser: Recogniser | None = None,
-    spares: bool = False,
+    leaves_shrunk: bool = False,
 ) -> Survey:
-    """:param needs: token data that every document must have.
-    :param spares: the documents that `recogniser` finds are done.
+    """Read the whole source once to check it, and then read its sample.
+
+    :param needs: token data that every document must have.
+    :param leaves_shrunk: whether the documents that `recogniser` finds stay as they are.
     """
     store = source if isinstance(source, Store) else None
     shards, stamp = (store.shards(), store.stamp()) if store else (None, None)
-    work = partial(_outline, source.name, needs, recogniser)
+    work = partial(_survey_batch, source.name, needs, recogniser)
     step = Step("survey", source, shards, work, key=[identity(source), needs, recogniser])
     parts, frequencies = [], np.empty((2, 0), np.int64)
     for part in engine.results(step):
@@ -103,10 +105,10 @@ def take_survey(
     found = {name: np.concatenate([part.pop(name) for part in parts]) for name in [*parts[0]]}
     lengths, digests = found["lengths"], found["digests"]
     was_shrunk = recogniser.verdicts(found["signs"]) if recogniser else np.zeros(len(lengths), bool)
-    is_done = was_shrunk & spares
+    is_done = was_shrunk & leaves_shrunk
 
     head = next(source.batches())[:0]
-    sampled = _lowest(digests, lengths * ~is_done, head.width)
+    sampled = _choose_sample(digests, lengths * ~is_done, head.width)
     indices = np.sort(sampled)
     # Each part is copied at once, since a view would hold on to the whole block that it is from.
     drawn = selected(source, indices) if len(indices) else ()
@@ -132,7 +134,7 @@ def take_survey(
         sample,
         sampled,
         shards,
-        are_nearly_unit(int(found["strays"].sum()), int(lengths.sum())),
+        are_nearly_unit(int(found["non_unit"].sum()), int(lengths.sum())),
         frequencies,
         (filtered, copied),
         layout,
@@ -141,13 +143,13 @@ def take_survey(
 
 
 def identity(source: Source) -> object:
-    """For checkpoints. Unlike the time of a file's last write, that of its change cannot be set."""
+    """Return a source's key for checkpoints. It has ctime, which unlike mtime cannot be set."""
     if not isinstance(source, Store):
         return None
     return source.stamp(), [file.stat().st_ctime_ns for file in source.files]
 
 
-def _outline(
+def _survey_batch(
     name: str,
     needs: tuple[str, ...],
     recogniser: Recogniser | None,
@@ -164,7 +166,7 @@ def _outline(
     for need in needs:
         data, kinds = tokens.token_data.get(need), "iu" if need == "token_ids" else "iuf"
         if not isinstance(data, np.ndarray) or data.ndim != 1 or data.dtype.kind not in kinds:
-            cure = _SOURCES.get(need, "add that array to the token data")
+            cure = _HOW_TO_GET.get(need, "add that array to the token data")
             raise InputError(f"{name}: the method needs {need!r}, a number for each vector; {cure}")
     vectors = widened(tokens.vectors)
     with np.errstate(over="ignore"):
@@ -174,7 +176,7 @@ def _outline(
         "digests": digests_of(Ragged(vectors, tokens.lengths)),
         "rows": batch.lengths,
         "checksums": checksums(batch, indices),
-        "strays": np.array([count_non_unit(norms)]),
+        "non_unit": np.array([count_non_unit(norms)]),
         "signs": recogniser.signs(tokens) if recogniser else np.empty(0, np.int8),
         "marks": marks_of(tokens) if recogniser is not None else no_marks(),
         "ids": _hashed(tokens.ids),
@@ -190,14 +192,14 @@ def _hashed(ids: np.ndarray) -> np.ndarray:
 
 
 def _require_distinct(hashes: np.ndarray, source: Source) -> None:
-    """The ids themselves are read again only if two of their hashes are the same."""
+    """Refuse repeated ids. They are read again only if two of their hashes are the same."""
     ordered = np.sort(hashes)
     if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
         suspects = selected(source, np.flatnonzero(np.isin(hashes, repeated)))
         require_distinct(joined([batch.ids for batch in suspects]), source.name)
 
 
-def _lowest(digests: np.ndarray, lengths: np.ndarray, width: int) -> np.ndarray:
+def _choose_sample(digests: np.ndarray, lengths: np.ndarray, width: int) -> np.ndarray:
     indices = np.flatnonzero(lengths)
     if len(indices) > _SAMPLE_DOCUMENTS:
         indices = indices[np.argpartition(digests[indices], _SAMPLE_DOCUMENTS)[:_SAMPLE_DOCUMENTS]]

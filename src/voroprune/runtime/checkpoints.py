@@ -1,4 +1,4 @@
-"""Each finished shard's result as a file, so that a later run or another process can use it."""
+"""Saves each finished shard's result as a file, for a later run or another process."""
 
 import dataclasses
 import os
@@ -23,12 +23,12 @@ _GROUPS = ("token_data", "columns", "metadata")
 
 
 class Checkpoints:
-    """Those of one step. The folder is named by the step's key, so a stale one is never used."""
+    """One step's checkpoints. Its key names their folder, so a stale one is never used."""
 
     def __init__(self, home: Path, step: Step) -> None:
         self._step = step
         edges = [shard[-1:] for shard in step.shards or ()]
-        self.folder = home / f"{step.name}-{_fingerprint([_code(), edges, step.key])}"
+        self.folder = home / f"{step.name}-{_fingerprint([_package_source(), edges, step.key])}"
 
     def start(self) -> None:
         """Make the folder, and delete those that this step left under other keys."""
@@ -72,7 +72,7 @@ class Checkpoints:
 
 
 def _packed(batch: Collection, with_metadata: bool) -> Arrays:
-    """Writers take the metadata from their first batch."""
+    """Flatten a batch into arrays. Only the first needs metadata, as writers read it there."""
     arrays = {"vectors": batch.vectors, "lengths": batch.lengths, "ids": batch.ids}
     if batch.members is not None:
         arrays |= {"members": batch.members.values, "member_lengths": batch.members.lengths}
@@ -114,8 +114,8 @@ def _to_arrow(data: np.ndarray) -> Any:
 
 
 @cache
-def _code() -> list[bytes]:
-    """Another version of the package may compute something else."""
+def _package_source() -> list[bytes]:
+    """Read the package's source, since another version may compute something else."""
     return [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
 
 

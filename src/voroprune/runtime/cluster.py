@@ -57,7 +57,7 @@ def ray_cluster(address: str | None, cores: int, on_gpus: bool = False) -> Itera
 
 @contextmanager
 def private_environment() -> Iterator[None]:
-    """Settings under which a Ray that is started here sends nothing off the machine.
+    """Set the environment so that a Ray that is started here sends nothing off the machine.
 
     Switching its usage statistics off is not enough: it would still ask cloud metadata addresses
     unless it finds a bootstrap file in its home, and still post one report.

@@ -38,7 +38,10 @@ STAGES = {
 
 
 class Engine:
-    """:param home: the folder for checkpoints, which a cluster must be able to reach."""
+    """Runs the steps of one job.
+
+    :param home: the folder for checkpoints, which a cluster must be able to reach.
+    """
 
     def __init__(
         self, workers: Workers, home: Path | None = None, cluster: Cluster | None = None
@@ -47,12 +50,12 @@ class Engine:
         self.resumed = 0
 
     def results(self, step: Step) -> Iterator[Any]:
-        """The result of each shard, in order."""
+        """Yield the result of each shard, in order."""
         description = STAGES[step.name]
         total = None if step.shards is None else sum(map(len, step.shards))
         if self.home is None or step.key is None:
             results = step.results(range(step.shard_count), self.workers)
-            yield from progress.counted(results, description, total, _documents)
+            yield from progress.counted(results, description, total, _document_count)
             return
         saved = Checkpoints(self.home, step)
         saved.start()
@@ -64,15 +67,15 @@ class Engine:
                 pass
             missing = []
         yield from progress.counted(
-            self._saving(step, saved, missing), description, total, _documents
+            self._saving(step, saved, missing), description, total, _document_count
         )
 
     def array(self, name: str, size: int, dtype: DTypeLike) -> np.ndarray:
-        """A new array that every worker can read."""
+        """Allocate an array that every worker can read."""
         return spilled((size,), dtype, self.home / f"{name}.bin" if self.home else None)
 
     def require_space(self, target: Target | None, plan_bytes: int, output_bytes: int) -> None:
-        """Checkpoints and the target each hold the output, until the run ends."""
+        """Refuse a run that would fill a disk. Checkpoints and target each hold the output."""
         needs: dict[int, tuple[Path, int]] = {}
 
         def add(folder: Path, size: int) -> None:
@@ -112,7 +115,7 @@ def started(
     work_dir: PathLike | None = None,
     device: str = "cpu",
 ) -> Iterator[Engine]:
-    """An engine for one job. Its checkpoints outlast the job only if that fails."""
+    """Start an engine for one job. Its checkpoints are kept only if the job fails."""
     if engine not in ENGINES:
         raise InputError(f"engine must be one of {', '.join(ENGINES)}, not {engine!r}")
     if engine == "local" and address is not None:
@@ -126,14 +129,14 @@ def started(
     with ExitStack() as stack:
         workers, home, cluster = stack.enter_context(start_workers(threads)), None, None
         if target and isinstance(source, Store) and (engine == "ray" or len(source.shards()) > 1):
-            home = stack.enter_context(_home(target, work_dir))
+            home = stack.enter_context(_checkpoint_folder(target, work_dir))
         if engine == "ray":
             cluster = stack.enter_context(ray_cluster(address, workers.threads, device == "cuda"))
         yield Engine(workers, home, cluster)
 
 
 @contextmanager
-def _home(target: Target, work_dir: PathLike | None) -> Iterator[Path]:
+def _checkpoint_folder(target: Target, work_dir: PathLike | None) -> Iterator[Path]:
     if target.path and work_dir is None:
         folder = beside(target.path, "checkpoints")
     else:
@@ -164,5 +167,5 @@ def _save_shard(step: Step, saved: Checkpoints, shard: int) -> None:
             saved.save(shard, result)
 
 
-def _documents(result: Any) -> int:
+def _document_count(result: Any) -> int:
     return len(result["lengths"] if isinstance(result, dict) else result)

@@ -1,4 +1,4 @@
-"""A pass over the source, in shards. Any engine runs the same step on the shards that it gets."""
+"""Defines a step, which every engine runs in the same way on the shards that it gets."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,12 +20,14 @@ _Part = tuple[int, Collection, np.ndarray]
 
 @dataclass(frozen=True)
 class Step:
-    """:param shards: the rising numbers of each shard's documents; None for all there are, as one.
-    :param work: turns a few documents and their numbers into `Arrays` or a `Collection`. The
+    """One pass over the source, in shards.
+
+    :param shards: the sorted indices of each shard's documents, or None for one shard of all.
+    :param work: turns a few documents and their indices into `Arrays` or a `Collection`. The
         results of a shard are joined end to end.
     :param rows: the most vectors that `work` gets at once, unless one document has more.
     :param key: everything that the results depend on, for a step that has checkpoints.
-    :param codec: of the collections that `work` gives.
+    :param codec: the codec of the collections that `work` gives.
     """
 
     name: str
@@ -41,7 +43,7 @@ class Step:
         return 1 if self.shards is None else len(self.shards)
 
     def results(self, chosen: Sequence[int], workers: Workers) -> Iterator[Any]:
-        """One for each chosen shard. Reading goes on while the workers compute."""
+        """Yield a result for each chosen shard. Reading goes on while the workers compute."""
 
         def run(item: _Part) -> tuple[int, Any]:
             return item[0], self.work(*item[1:])
@@ -55,7 +57,7 @@ class Step:
                 yield {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def _parts(self, chosen: Sequence[int]) -> Iterator[_Part]:
-        shards = [] if self.shards is None else [self.shards[number] for number in chosen]
+        shards = [] if self.shards is None else [self.shards[shard_index] for shard_index in chosen]
         if not sum(map(len, shards)):
             batches = self.source.batches() if chosen else ()
             for first, part in numbered(p for batch in batches for p in batch.batches(self.rows)):

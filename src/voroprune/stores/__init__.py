@@ -61,7 +61,7 @@ def open_target(
     nbits: int | None = None,
     privacy: Privacy | None = None,
 ) -> Target:
-    """A target of the source's format, unless its name says otherwise or this is a conversion."""
+    """Open a target in the source's format, unless its name or a conversion asks for another."""
     address = address_of(target, "the target")
     opened = _named_target(address, source)
     if opened is None:

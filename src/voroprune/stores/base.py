@@ -1,4 +1,4 @@
-"""What every store is: a source to read, a target to write, and the form that vectors take."""
+"""The interfaces of a store: a `Store` to read from, and a `Target` to write to."""
 
 import math
 import shlex
@@ -22,7 +22,7 @@ from voroprune.recognition.marks import marks_of, no_marks
 from voroprune.stores.record import Record, RecordBuilder, state_of
 
 SHARD_VALUES = 1 << 23
-"""Numbers in a shard, the unit of checkpoints and of work on a cluster."""
+"""How many values a shard holds. A shard is the unit of checkpoints and of work on a cluster."""
 
 DOCUMENT_ID = "document_id"
 """The column that names the document that each passage is from, where several share one."""
@@ -38,7 +38,7 @@ UNSET = "unset"
 
 
 Block = tuple[int, Collection]
-"""Consecutive documents, after the number of the first."""
+"""Consecutive documents, after the index of the first."""
 
 
 class Store(ABC):
@@ -64,7 +64,7 @@ class Store(ABC):
     """What the store records of its encoder: `model`, and perhaps `query_length`."""
 
     own_data: Sequence[str] = ()
-    """Token data and columns that the store made up, and that its users do not know."""
+    """The names of token data and columns that the store added for its own use."""
 
     is_shareable = False
     """Whether other machines can each read a shard, without reading all before it."""
@@ -74,17 +74,17 @@ class Store(ABC):
 
     @abstractmethod
     def blocks(self, indices: np.ndarray | None = None) -> Iterator[Block]:
-        """At least the documents with these rising numbers; else all, in at least one block."""
+        """Yield at least the documents at these sorted indices, or all in one block or more."""
 
     @abstractmethod
     def sizes(self) -> np.ndarray:
-        """About how many numbers each document holds, known without reading its vectors."""
+        """Estimate how many values each document holds, without reading its vectors."""
 
     def batches(self) -> Iterator[Collection]:
         return (block for _, block in self.blocks())
 
     def record(self) -> bytes | None:
-        """What the `Target` that wrote this store left in it."""
+        """Return the record that a `Target` left in this store, if there is one."""
         return next((file.read_bytes() for file in self._record_file()), None)
 
     @property
@@ -98,7 +98,7 @@ class Store(ABC):
         return shards_of(np.arange(len(sizes := self.sizes())), sizes)
 
     def stamp(self) -> object:
-        """Changes whenever the content does."""
+        """Return a value that changes whenever the content does."""
         return file_stamp(self.files)
 
     def disk_bytes(self) -> int | None:
@@ -123,7 +123,7 @@ class Target(ABC):
     """How many documents its record has room to list."""
 
     record_growth = 1.0
-    """How many times its size the record takes here."""
+    """The factor by which the record grows when it is stored here."""
 
     privacy = Privacy()
     source: Store | None = None
@@ -139,7 +139,7 @@ class Target(ABC):
         return f"voroprune.shrink(embeddings, profile={self.name!r})"
 
     def how_to_add(self) -> str:
-        """One line of Python or shell that adds documents to this target."""
+        """Return one line of Python or shell that adds documents to this target."""
         return f"voroprune shrink MORE_DOCUMENTS MORE_SHRUNK --profile {shlex.quote(self.name)}"
 
     def save(
@@ -149,19 +149,19 @@ class Target(ABC):
         most_bytes: float = math.inf,
         amend: Callable[[Record], Record] = lambda record: record,
     ) -> None:
-        """`write` with a record, which `amend` completes once the batches have passed."""
-        ledger = RecordBuilder()
+        """Write the batches with their record, which `amend` completes after the last one."""
+        builder = RecordBuilder()
 
         def noted() -> Iterator[Collection]:
-            yield from ledger.noting(batches)
-            if overwrite and not ledger.has_vectors:
+            yield from builder.noting(batches)
+            if overwrite and not builder.has_vectors:
                 raise InputError(
                     f"{self.name}: there are no vectors to replace it with; check the source, "
                     "and remember that a generator can be read only once"
                 )
 
         writer = copy(self)
-        writer._recording = lambda: amend(ledger.record())
+        writer._recording = lambda: amend(builder.record())
         writer.write(noted(), overwrite, most_bytes)
 
     def with_codec(self, codec: Codec) -> Self:
@@ -171,11 +171,12 @@ class Target(ABC):
         return target
 
     def record(self) -> bytes:
-        """For `write` to keep with the documents, after its last batch. It may be empty."""
+        """Return the bytes, perhaps none, that `write` must store after its last batch."""
         record = self._recording() if self._recording else None
         return record.to_bytes(self.most_marks) if record and self.needs(record) else b""
 
     def needs(self, record: Record) -> bool:
+        """Say whether this record is worth storing."""
         return True
 
     def require_replaceable(self) -> None:
@@ -191,25 +192,25 @@ class Target(ABC):
                 f"{self.name}: nothing shows that voroprune wrote it, and all of it would be lost; "
                 + cure
             )
-        marks, heir = _marks_in(old), record_of(self.source)
-        if heir and heir.parent_state == state_of(marks):
+        marks, source_record = _marks_in(old), record_of(self.source)
+        if source_record and source_record.parent_state == state_of(marks):
             return  # the source was made of it as it now is, and so holds all of it
-        is_redone = heir is not None and record.parent == heir.identity
+        is_redone = source_record is not None and record.parent == source_record.identity
         if lost := record.gained(marks) + (0 if is_redone else record.added):
             raise InputError(
                 f"{self.name}: {lost:,} of its documents came in after it was made, and would be "
                 f"lost; {cure}"
             )
         if self.is_shrunk and self.guards_full and not record.profile:
-            held = _marks_in(self.source) if self.source else no_marks()
-            if lost := int(np.count_nonzero(~np.isin(marks, held))):
+            source_marks = _marks_in(self.source) if self.source else no_marks()
+            if lost := int(np.count_nonzero(~np.isin(marks, source_marks))):
                 raise InputError(
                     f"{self.name}: it is no result of shrink, and {lost:,} of its documents are "
                     f"not in the source, and would be lost; {cure}"
                 )
 
     def reading(self, source: Store) -> Store:
-        """The source, as it must be read to be written here."""
+        """Return the source in the way that it must be read to be written here."""
         return source
 
     @abstractmethod
@@ -218,18 +219,18 @@ class Target(ABC):
 
     @abstractmethod
     def write(self, batches: Iterable[Collection], overwrite: bool, most_bytes: float) -> None:
-        """:raises TooLargeError: instead of leaving more than `most_bytes` on disk."""
+        """Write all batches, or raise `TooLargeError` if they take more than `most_bytes`."""
 
     @abstractmethod
     def bytes_for(self, batches: Iterable[Collection]) -> int | None:
-        """The size on disk of a target that held just these, if that can be known."""
+        """Return the size on disk of a target with just these batches, if it can be known."""
 
     def disk_bytes(self) -> int | None:
         return self.opened().disk_bytes()
 
     @abstractmethod
     def opened(self) -> Store:
-        """What was written."""
+        """Open what was written."""
 
 
 def _marks_in(store: Store) -> np.ndarray:
@@ -237,7 +238,7 @@ def _marks_in(store: Store) -> np.ndarray:
 
 
 def record_of(source: object) -> Record | None:
-    """That of a store, or of a collection that was read from one or shrunk."""
+    """Return the record of a store, or of a collection that was read from one or shrunk."""
     if not isinstance(source, Store):
         return getattr(source, "record", None)
     content = source.record()
@@ -245,7 +246,7 @@ def record_of(source: object) -> Record | None:
 
 
 def selected(source: Source, indices: np.ndarray) -> Iterator[Collection]:
-    """The documents with these rising numbers."""
+    """Yield the documents at these sorted indices."""
     blocks = source.blocks(indices) if isinstance(source, Store) else numbered(source.batches())
     for first, block in blocks:
         if len(wanted := among(indices, first, first + len(block))):
@@ -259,11 +260,12 @@ def numbered(batches: Iterable[Collection], first: int = 0) -> Iterator[Block]:
 
 
 def among(indices: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """Return those of the sorted indices that lie in `range(start, stop)`."""
     return indices[slice(*np.searchsorted(indices, [start, stop]))]
 
 
 def wanted_spans(lengths: np.ndarray, rows: int, indices: np.ndarray | None) -> Iterator[slice]:
-    """For a store that can seek: runs of about `rows` rows at most, which cover `indices`."""
+    """Yield spans of at most about `rows` rows that cover `indices`, for a store that can seek."""
     if indices is None:
         yield from spans(lengths, rows)
     elif len(indices := among(indices, 0, len(lengths))):
@@ -278,7 +280,7 @@ def shards_of(indices: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
 
 
 def file_stamp(files: Iterable[Path]) -> list[tuple[str, int, int, int]]:
-    """Locks and SQLite's shared memory are left out, since mere readers write to those."""
+    """Stamp the files, except locks and SQLite's shared memory, which readers write to."""
     statuses = [
         (file.name, file.stat()) for file in files if not file.name.endswith(("lock", "-shm"))
     ]

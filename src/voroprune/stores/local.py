@@ -20,6 +20,8 @@ class TooLargeError(Exception):
 
 
 class LocalTarget(Target):
+    """A file or folder that appears whole or not at all. Subclasses `build` and open it."""
+
     path: Path
 
     def __init__(self, path: Path) -> None:
@@ -51,7 +53,7 @@ class LocalTarget(Target):
             raise TooLargeError(size)
 
     def keep_record(self, path: Path) -> None:
-        """In a folder that was just built. A single file has taken it in already."""
+        """Add the record to a new folder. A single file has stored it in `build`."""
         if path.is_dir() and (record := self.record()):
             (path / RECORD).write_bytes(record)
 
@@ -64,7 +66,7 @@ class LocalTarget(Target):
         return file == Path(RECORD) or self.is_part(file)
 
     def _require_known(self) -> None:
-        """A single file that the user names is replaced whatever it holds."""
+        """Guard a folder's content. A single file is replaced whatever it holds."""
         if self.path.is_dir() and files_below(self.path):
             self.require_replaceable()
 

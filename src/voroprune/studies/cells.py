@@ -15,7 +15,7 @@ from voroprune.methods.voronoi.probes import Probes
 
 
 class Grid(NamedTuple):
-    """Patches in reading order, from the token numbered `first` on."""
+    """The layout of a page's patches in reading order, starting at the token index `first`."""
 
     rows: int
     columns: int
@@ -44,13 +44,13 @@ class Grid(NamedTuple):
 
 
 def cell_shares(document: np.ndarray) -> np.ndarray:
-    """The share of random unit probes that each token wins in the whole document."""
+    """Return the share of random unit probes that each token wins in the whole document."""
     probes = Probes.seeded(default_probe_count(len(document)), document.shape[1], 0).matrix()
     winners = nearest(scaled_down(widened(document))[0], grouped(probes))[1][0, : len(probes)]
     return np.bincount(winners, minlength=len(document)) / len(probes)
 
 
 def token_errors(plan: Plan) -> list[float | None]:
-    """From a plan of the method `voronoi`: each token's error when its turn comes, if it does."""
+    """Return each token's error in a `voronoi` plan, or None if it is never removed."""
     errors = plan.costs[np.argsort(plan.order)].tolist()
     return [error if np.isfinite(error) else None for error in errors]

@@ -24,8 +24,10 @@ SHARES = (0.75, 0.5, 0.35, 0.25, 0.175, 0.125, 0.0625)
 
 
 class Point(NamedTuple):
-    """:param bytes: of the vectors alone, as the source's format stores them.
-    :param overlap: of the top ten, with its 95% interval; or with no queries, an estimate.
+    """The size and quality of one method at one budget.
+
+    :param bytes: the size of the vectors alone, as the source's format stores them.
+    :param overlap: top-10 overlap with its 95% interval; or with no queries, an estimate.
     :param retained: nDCG@10 as a share of the full collection's.
     """
 
@@ -46,7 +48,7 @@ class Point(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """nDCG@10 as `intercept` + `slope` times Mean Error."""
+    """A line that gives nDCG@10 as `intercept` + `slope` times Mean Error."""
 
     slope: float
     intercept: float
@@ -55,7 +57,10 @@ class Fit(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Curve(Printable):
-    """:param queries: how many were used; with 0, overlap is estimated from pseudo-queries."""
+    """What each method and budget would cost, as `curve` returns it. Print it for a table.
+
+    :param queries: how many were used; with 0, overlap is estimated from pseudo-queries.
+    """
 
     points: list[Point]
     documents: int
@@ -67,21 +72,19 @@ class Curve(Printable):
 
     @staticmethod
     def of(study: Study, points: list[Point]) -> "Curve":
-        seen, baseline = study.survey, study.baseline
-        vectors, row_bytes = int(seen.lengths.sum()), seen.source_row_bytes
-        ndcg = (
-            float(baseline.ndcgs(baseline.full)[1].mean())
-            if baseline and baseline.query_set.labels
-            else None
-        )
+        survey, baseline = study.survey, study.baseline
+        vectors, row_bytes = int(survey.lengths.sum()), survey.source_row_bytes
+        ndcg = None
+        if baseline and baseline.query_set.labels:
+            ndcg = float(baseline.ndcgs(baseline.full)[1].mean())
         queries = len(baseline.full.top) if baseline else 0
         return Curve(
-            points, len(seen.lengths), vectors, vectors * row_bytes, queries, ndcg, study.notes
+            points, len(survey.lengths), vectors, vectors * row_bytes, queries, ndcg, study.notes
         )
 
     @property
     def fits(self) -> dict[str, Fit]:
-        """For each method that has labels and three budgets or more."""
+        """The fitted line of each method that has labels and at least three budgets."""
         fits = {}
         for method in dict.fromkeys(point.method for point in self.points):
             pairs = [
@@ -106,7 +109,7 @@ class Curve(Printable):
         return [*lines, *self.remarks, *([] if self.queries else [guess])]
 
     def rows(self) -> list[dict[str, Any]]:
-        """A flat record for each point, as `pandas.DataFrame` takes them."""
+        """Return a flat record for each point, as `pandas.DataFrame` takes them."""
         rows = []
         for point in self.points:
             row = point._asdict()
@@ -228,5 +231,5 @@ def point_of(study: Study, share: float, outcome: Outcome) -> Point:
     evaluation = study.baseline.evaluation(outcome.hits)
     if ndcg := evaluation.measures.get(NDCG):
         point = point._replace(ndcg=ndcg.small, retained=ndcg.retained)
-    is_telling = np.count_nonzero(study.survey.lengths) >= FEWEST_DOCUMENTS
-    return point._replace(overlap=evaluation.overlap if is_telling else None)
+    is_informative = np.count_nonzero(study.survey.lengths) >= FEWEST_DOCUMENTS
+    return point._replace(overlap=evaluation.overlap if is_informative else None)

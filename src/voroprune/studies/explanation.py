@@ -25,9 +25,11 @@ from voroprune.studies.sweep import studied
 
 
 class Token(NamedTuple):
-    """:param step: its place in the method's order of removal, from 1.
+    """What becomes of one token.
+
+    :param step: its place in the method's order of removal, from 1.
     :param stands_as: the position of the token that its vector is, or is most central to.
-    :param error: in the Voronoi order, when its turn comes; None for one that always stays.
+    :param error: the error of its step in the Voronoi order, or None if it always stays.
     """
 
     position: int
@@ -51,6 +53,8 @@ class Match(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Explanation(Printable):
+    """What becomes of each token of one document, as `explain` returns it."""
+
     id: str | int
     method: str
     keep: float
@@ -65,12 +69,9 @@ class Explanation(Printable):
             "Error is the MaxSim score lost at its turn in the Voronoi order; the last has none.",
             "Cell share is the share of random probes that it wins in the whole document.",
         ]
-        has_text = self.grid or any(token.text for token in self.tokens)
-        return (
-            notes
-            if has_text
-            else [*notes, "Token ids and --vocabulary would add each token's text."]
-        )
+        if not self.grid and not any(token.text for token in self.tokens):
+            notes.append("Token ids and --vocabulary would add each token's text.")
+        return notes
 
     def rows(self) -> list[dict[str, Any]]:
         return [{"id": self.id} | token._asdict() for token in self.tokens]
@@ -103,11 +104,9 @@ class Explanation(Printable):
         }
         tokens = [["Token (position)", "Fate", "Step", "Error", "Cell share"]]
         for token in self.tokens:
-            fate = (
-                f"merged into {names[token.stands_as or 0]}"
-                if token.fate == "merged"
-                else token.fate
-            )
+            fate = token.fate
+            if fate == "merged":
+                fate = f"merged into {names[token.stands_as or 0]}"
             error = "-" if token.error is None else f"{token.error:.2e}"
             tokens.append(
                 [names[token.position], fate, str(token.step), error, f"{token.cell_share:.2%}"]
@@ -163,19 +162,18 @@ def explain(
     settings = settings_for(method, read_options(protect=protect, norms=norms))
     Budget(keep).check(protect)
     with studied(docs, vocabulary=vocabulary, threads=threads) as study:
-        asked = _query(query, queries, study.source, model)
-        number, batch = _found(study.source, document)
-        piece = Piece.of(batch, np.array([number]))
+        query_tokens = _read_query(query, queries, study.source, model)
+        index, batch = _find_document(study.source, document)
+        piece = Piece.of(batch, np.array([index]))
         if not piece.tokens.lengths[0]:
             raise InputError(
                 f"{study.source.name}: document {batch.ids.item(0)!r} is empty; choose another"
             )
         shape = Grid.of(grid, piece.tokens.lengths)
-        _, reducer, _ = next(study.reducers(settings, [keep], also=[number]))
-        voronoi = study.ranked(settings_for("voronoi", {"protect": protect}), piece.indices).plans[
-            number
-        ]
-    tokens, known = piece.tokens, vocabulary_of(batch, vocabulary)
+        _, reducer, _ = next(study.reducers(settings, [keep], also=[index]))
+        voronoi = study.ranked(settings_for("voronoi", {"protect": protect}), piece.indices)
+        voronoi_plan = voronoi.plans[index]
+    tokens, token_texts = piece.tokens, vocabulary_of(batch, vocabulary)
     small = reducer.unstored(piece, reducer.counts[piece.indices])
     positions, kept = tokens.token_data[POSITIONS], small.token_data[POSITIONS]
     cells = {p: p for p in kept.tolist()}
@@ -188,40 +186,44 @@ def explain(
         "removed" if s is None else "kept" if s == p else "merged"
         for p, s in zip(positions, stands_as, strict=True)
     ]
-    steps = np.argsort(reducer.plans[number].order) + 1
+    steps = np.argsort(reducer.plans[index].order) + 1
     # A plan names a cell by any member. Here its central token does, so that one goes last.
     for row in np.flatnonzero(steps > len(steps) - len(kept)).tolist():
         centre = np.searchsorted(positions, cells[positions[row]])
         steps[[row, centre]] = steps[[centre, row]]
     columns = (
         positions.tolist(),
-        texts_of(tokens, known) or [""] * len(positions),
+        texts_of(tokens, token_texts) or [""] * len(positions),
         fates,
         stands_as,
         steps.tolist(),
-        token_errors(voronoi),
+        token_errors(voronoi_plan),
         cell_shares(tokens.vectors).tolist(),
     )
     matches = []
-    if asked is not None:
-        require_width(study.source.name, tokens, asked)
+    if query_tokens is not None:
+        require_width(study.source.name, tokens, query_tokens)
         stored = reducer.codec.stored(small, tokens).vectors
-        texts = texts_of(asked, vocabulary_of(asked) or known) or map(
-            str, range(len(asked.vectors))
+        texts = texts_of(query_tokens, vocabulary_of(query_tokens) or token_texts)
+        texts = texts or [str(index) for index in range(len(query_tokens.vectors))]
+        before, after = (
+            _best_matches(query_tokens, tokens.vectors, positions),
+            _best_matches(query_tokens, stored, kept),
         )
-        before, after = _best(asked, tokens.vectors, positions), _best(asked, stored, kept)
         matches = list(map(Match, texts, *before, *after))
     return Explanation(
         batch.ids.item(0), str(settings.method), keep, list(map(Token, *columns)), matches, shape
     )
 
 
-def _best(query: Collection, vectors: np.ndarray, positions: np.ndarray) -> tuple[list, list]:
+def _best_matches(
+    query: Collection, vectors: np.ndarray, positions: np.ndarray
+) -> tuple[list, list]:
     scores = query.vectors.astype(np.float64) @ vectors.T
     return positions[scores.argmax(axis=1)].tolist(), scores.max(axis=1).tolist()
 
 
-def _found(source: Source, id_: str | int) -> tuple[int, Collection]:
+def _find_document(source: Source, id_: str | int) -> tuple[int, Collection]:
     examples: list[str] = []
     for first, batch in numbered(source.batches()):
         for place in np.flatnonzero(as_text(batch.ids) == str(id_)).tolist():
@@ -232,7 +234,7 @@ def _found(source: Source, id_: str | int) -> tuple[int, Collection]:
     )
 
 
-def _query(
+def _read_query(
     query: Any, queries: Documents | None, source: Source, model: str | None
 ) -> Collection | None:
     if query is None:
@@ -240,16 +242,14 @@ def _query(
             raise InputError("say which query to explain: a text, or with queries, an id")
         return None
     if queries is None:
-        return (
-            encoded({"query": query}, source, model)
-            if isinstance(query, str)
-            else read_queries([query])
-        )
+        if isinstance(query, str):
+            return encoded({"query": query}, source, model)
+        return read_queries([query])
     texts: Mapping[str, str] | None = query_texts(queries)
     if texts is None:
         held = read_queries(queries, source)
         held.name = "queries"
-        return _found(held, query)[1]
+        return _find_document(held, query)[1]
     if str(query) not in texts:
         raise InputError(f"queries: there is no id {query!r}; give one such as {list(texts)[:3]}")
     return encoded({"query": texts[str(query)]}, source, model)

@@ -14,7 +14,7 @@ from voroprune.stores.base import Store, record_of
 
 
 def summarise(store: Store) -> dict[str, Any]:
-    """Facts about a collection, a ranking or a profile. A collection is checked on the way."""
+    """Return facts about a collection, a ranking or a profile. A collection is also checked."""
     if store.path and store.format == "npz" and (kind := kind_of(store.path)):
         return _summarise_saved(store.path, kind)
     parts, shortest, longest, rows = [], np.inf, 0.0, 0

@@ -37,7 +37,9 @@ class Group(NamedTuple):
 
 
 class Agreement(NamedTuple):
-    """:param correlation: Spearman's, of the two orders within a document, averaged.
+    """How closely a heuristic follows the Voronoi order.
+
+    :param correlation: the mean of Spearman's correlation between a document's two orders.
     :param shared: of the tokens that the Voronoi order keeps, the share that the heuristic keeps.
     """
 
@@ -48,7 +50,10 @@ class Agreement(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Analysis(Printable):
-    """:param by_idf: by the share of the sampled documents that have the token; rare ones last."""
+    """Which tokens survive and how far heuristics agree, as `analyse` returns it.
+
+    :param by_idf: groups by the share of sampled documents that have the token, rare ones last.
+    """
 
     kept: float
     documents: int
@@ -125,7 +130,7 @@ def analyse(
 def survival(
     sample: Collection, is_kept: np.ndarray, vocabulary: dict[int, str] | None
 ) -> tuple[list[Group], list[Group], list[Group]]:
-    """By position, by IDF and by kind. The last two need token ids, and the last their texts."""
+    """Group survival by position, by IDF (given token ids) and by kind (given their texts too)."""
 
     def groups(names: Any, labels: np.ndarray) -> list[Group]:
         members = ((name, is_kept[labels == label]) for label, name in enumerate(names))
@@ -146,7 +151,7 @@ def survival(
 
 
 def fates(study: Study, reducer: Reducer) -> tuple[np.ndarray, np.ndarray]:
-    """For each token of the sample: the step at which it goes, and whether the budget keeps it."""
+    """Return the step at which each token of the sample goes, and whether the budget keeps it."""
     sample, sampled, plans = study.survey.sample, study.survey.sampled, reducer.plans
     removed = sample.lengths - reducer.counts[sampled]
     steps = np.empty(len(sample.vectors), np.int64)

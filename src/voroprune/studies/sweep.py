@@ -1,4 +1,4 @@
-"""One collection under many budgets. Without queries, only its sample is shrunk."""
+"""Tries many budgets on one collection. Without queries, only its sample is shrunk."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -35,7 +35,7 @@ from voroprune.stores import target_like
 
 
 class Outcome(NamedTuple):
-    """One method at one budget.
+    """The result of one method at one budget.
 
     :param vectors: how many the whole collection would keep.
     :param sample: the survey's sample, shrunk and as it would be stored.
@@ -49,7 +49,7 @@ class Outcome(NamedTuple):
     hits: Hits | None
 
     def lightened(self) -> "Outcome":
-        """For keeping many: without the sample's vectors and what was remembered of them."""
+        """Return a copy without the sample's vectors and the memo, so that many fit in memory."""
         blank = Collection(np.zeros((len(self.sample.vectors), 1), np.float16), self.sample.lengths)
         return self._replace(reducer=replace(self.reducer, memo=None), sample=blank)
 

@@ -65,7 +65,7 @@ def _two_best(scores: np.ndarray, alive: np.ndarray) -> tuple[int, int]:
 def _search(
     scores: np.ndarray, count: int, protect: int, width: int, marks: np.ndarray
 ) -> np.ndarray:
-    """Which tokens are in the best set found. Each state has its two best tokens for each probe."""
+    """Mark the tokens of the best set found. A state keeps each probe's two best tokens."""
     probes, length = scores.shape
     alive, tops = np.ones((1, length), np.bool_), np.empty((1, probes, 2), np.int16)
     errors, keys = np.zeros(1), np.zeros(1, np.int64)

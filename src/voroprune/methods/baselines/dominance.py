@@ -30,7 +30,7 @@ class Dominance(Scorer):
         require_short(corpus, LONGEST, settings)
 
     def worth(self, document: np.ndarray, *token_data: np.ndarray) -> np.ndarray:
-        """The share of the singular values that must be ignored for a token to be dominated."""
+        """Return the share of the singular values to ignore before a token is dominated."""
         points, shares = principal(document)
         depths = np.array([_depth(points, *item) for item in enumerate(_evident_depths(points))])
         lengths = np.sqrt(np.cumsum(points**2, axis=1))[np.arange(len(points)), depths - 1]
@@ -42,7 +42,7 @@ class Dominance(Scorer):
 
 
 def principal(document: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The tokens along the singular directions, unscaled; and the running share of the values."""
+    """Return the tokens along the singular directions, and the values' cumulative shares."""
     rows = document.astype(np.float64)
     points, values, _ = np.linalg.svd(rows / np.abs(rows).max(), full_matrices=False)
     values = values[values > _NOISE * values[0]]
@@ -50,13 +50,13 @@ def principal(document: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def is_dominated(points: np.ndarray, token: int) -> bool:
-    """The paper's linear program, in HiGHS."""
+    """Solve the paper's linear program with HiGHS."""
     offsets = (points - points[token]).T
     return linprog(np.zeros(len(points)), A_eq=offsets, b_eq=points[token]).status == 0
 
 
 def _depth(points: np.ndarray, token: int, most: int) -> int:
-    """The most leading directions in which a token is dominated.
+    """Find the largest number of leading directions in which a token is dominated.
 
     The search tests the same system by non-negative least squares, which is far quicker than a
     linear program. Only a removal that claims to be lossless is put to `is_dominated`.
@@ -76,7 +76,7 @@ def _depth(points: np.ndarray, token: int, most: int) -> int:
 
 
 def _evident_depths(points: np.ndarray) -> np.ndarray:
-    """A bound on each token's depth: with one direction more, it wins its own direction."""
+    """Bound each token's depth: with one direction more, it wins its own direction."""
     bounds = np.full(len(points), points.shape[1])
     products = np.zeros((len(points), len(points)))
     for depth, column in enumerate(points.T):

@@ -1,4 +1,4 @@
-"""What the methods share on the GPU: work on ragged tensors, and the pipeline's way to it."""
+"""The base of the GPU methods, which work on ragged tensors and give the pipeline arrays."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ LONGEST = BLOCK
 
 
 class GpuMethod(Method):
-    """Comes before a CPU method among the bases, and takes its settings and what it learned."""
+    """A mixin that goes before a CPU method, whose settings and learned arrays it uses."""
 
     def __init__(
         self, settings: Settings, learned: Mapping[str, np.ndarray], corpus: Corpus
@@ -36,7 +36,7 @@ class GpuMethod(Method):
             return Plans(*(Ragged(part.cpu().numpy(), documents.lengths) for part in plans))
 
     def rank_tensors(self, vectors: torch.Tensor, lengths: np.ndarray) -> list[torch.Tensor]:
-        """The fields of `Plan` for documents that lie end to end, each with an entry a vector."""
+        """Return the fields of `Plan` for documents that lie end to end."""
         _require_short(int(lengths.max(initial=0)))
         types = [torch.int64, wide_type(vectors), *[torch.int64] * self.merges]
         plans = [vectors.new_empty(len(vectors), dtype=dtype) for dtype in types]
@@ -53,7 +53,7 @@ class GpuMethod(Method):
         plans: list[torch.Tensor],
         counts: np.ndarray,
     ) -> list[torch.Tensor]:
-        """The fields of `Reduction` that the method has, for all documents, end to end."""
+        """Return the method's fields of `Reduction` for all documents, end to end."""
         rows = plans[0].new_empty(int(counts.sum()))
         for batch in batches(lengths, vectors.device, lambda places: 64 * places):
             kept = Batch(counts, batch.indices, vectors.device)
@@ -63,11 +63,11 @@ class GpuMethod(Method):
 
     @abstractmethod
     def _rank_bytes(self, places: int, width: int) -> int:
-        """The memory that `_ranked` takes for one document."""
+        """Return the memory that `_ranked` takes for one document."""
 
     @abstractmethod
     def _ranked(self, rows: torch.Tensor, batch: Batch) -> tuple[torch.Tensor, ...]:
-        """The fields of `Plan`, each (documents, places)."""
+        """Return the fields of `Plan`, each of shape (documents, places)."""
 
 
 def wide_type(vectors: torch.Tensor) -> torch.dtype:

@@ -29,7 +29,7 @@ from voroprune.methods.merging import merged
 from voroprune.methods.refit.check import Check, HeldOut, Verdict, halves
 from voroprune.methods.refit.fit import fit, level
 from voroprune.methods.refit.geometry import Geometry
-from voroprune.methods.refit.later import referees, stretch_for
+from voroprune.methods.refit.later import neutral_probes, stretch_for
 from voroprune.methods.refit.migration import SPREAD, earlier_plan
 from voroprune.methods.refit.norms import AUTO, Norms
 from voroprune.methods.refit.pool import pool_size
@@ -38,7 +38,7 @@ from voroprune.methods.ward import ward_plan
 
 
 class Effort(NamedTuple):
-    """The probes of each kind for each token, and the rounds of the fit."""
+    """How many probes of each kind a token gets, and how many rounds the fit takes."""
 
     common: float
     variants: float
@@ -52,14 +52,14 @@ class Effort(NamedTuple):
 _EFFORTS = {"fast": Effort(0.5, 2, 0, 1), "normal": Effort(1, 1, 3, 2), "high": Effort(4, 2, 8, 4)}
 
 _OWN_ARRAYS = {"norms", "axis", "trust", "radius", SPREAD}
-_USUAL_CELL = 8  # tokens to a vector; smaller cells need fewer probes
-_FEWEST_DOCUMENTS = 8  # the mean of fewer is their subject, and not the model's
+_USUAL_CELL = 8  # tokens for each vector; smaller cells need fewer probes
+_FEWEST_DOCUMENTS = 8  # with fewer, the mean reflects their subject and not the model
 
 _PULL = 1.5
-"""Toward the start, in a usual cell. It grows with a cell's size, as its probes do. In a narrow
-cone it grows up to the square of that, since a wrong guess at the queries costs more there."""
+"""The ridge penalty toward Ward's vector in a usual cell. It grows with the cell's size, as the
+probes do, and in a narrow cone up to its square, since wrong probes cost more there."""
 _TRUSTS, _TRUSTS_WITH_LOG = (0.0, 0.25, 1.0), (0.0, 0.5, 2.0)
-"""What a run chooses from. The pull is divided by it, so 0 leaves Ward's vectors."""
+"""A run chooses one of these trusts. The pull is divided by it, so 0 leaves Ward's vectors."""
 _LEAST_GAIN, _MORE_IN_CONE = 0.1, 0.2
 """How much of Ward's error a fit must remove, since probes are only a guess at queries."""
 
@@ -71,7 +71,7 @@ Setting = tuple[float, float]
 class _Fit(NamedTuple):
     """A document's cells, with vectors of any length.
 
-    :param mean: that of the corpus, at the document's scale.
+    :param mean: the mean token of the corpus, at the document's scale.
     """
 
     centres: np.ndarray
@@ -91,7 +91,7 @@ class Refit(Method):
         self, settings: Settings, learned: Mapping[str, np.ndarray], corpus: Corpus
     ) -> None:
         super().__init__(settings, learned, corpus)
-        self._effort = _EFFORTS[settings.options["effort"] or "normal"]
+        self._effort = _effort_of(settings)
         if TOKEN_CLOUD in learned:
             self._effort = self._effort.without_pool()
         self._norms = Norms(str(learned["norms"]), learned["axis"])
@@ -110,22 +110,22 @@ class Refit(Method):
     @classmethod
     def learn(cls, settings: Settings, corpus: Corpus, workers: Workers) -> dict[str, np.ndarray]:
         rng, width = np.random.default_rng(settings.seed), max(1, corpus.width)
-        none, drawn = np.empty((0, width), np.float32), partial(_some_of, rng)
+        empty, drawn = np.empty((0, width), np.float32), partial(_unit_sample, rng)
         logs = [
             drawn(log) for log in (settings.options["probes"], corpus.queries) if log is not None
         ]
-        log = drawn(np.concatenate([none, *logs]))
+        log = drawn(np.concatenate([empty, *logs]))
         tokens = drawn(corpus.sample.values) if len(corpus.sample) else np.ones((1, width), "f4")
         geometry, axis = Geometry.of(tokens)
         norms = corpus.norms(settings)
-        is_alone = len(corpus.sample) < (1 if logs else _FEWEST_DOCUMENTS)
+        has_no_corpus = len(corpus.sample) < (1 if logs else _FEWEST_DOCUMENTS)
         # Protected tokens must stay as they are, and a few documents are likely to join others.
-        keeps_scale = settings.protect or is_alone or corpus.keeps_scale
-        is_open = norms == "unit" and not settings.options["norms"] and not keeps_scale
-        learned = {"norms": np.array(AUTO if is_open else norms), "axis": axis}
-        if is_alone:
+        keeps_scale = settings.protect or has_no_corpus or corpus.keeps_scale
+        may_fold = norms == "unit" and not settings.options["norms"] and not keeps_scale
+        learned = {"norms": np.array(AUTO if may_fold else norms), "axis": axis}
+        if has_no_corpus:
             return learned
-        has_pool = _EFFORTS[settings.options["effort"] or "normal"].near > 0
+        has_pool = _effort_of(settings).near > 0
         return learned | Probes.of(geometry, tokens, log, has_pool, rng, workers).arrays()
 
     @classmethod
@@ -159,34 +159,37 @@ class Refit(Method):
         later = Refit(settings, learned, Corpus(Ragged.of([], np.float32), 0, False))
         radius = float(self.learned["radius"])
 
-        def tried(example: Example) -> tuple[np.ndarray, _Fit, _Fit]:
+        def fit_both(example: Example) -> tuple[np.ndarray, _Fit, _Fit]:
             document, _, count = example
-            asked = referees(*self._drawn(document, count, 2), directions(document))
-            return asked, self._fit(example), later._fit(example)
+            neutral = neutral_probes(*self._drawn(document, count, 2), directions(document))
+            return neutral, self._fit(example), later._fit(example)
 
-        asked, own, fits = zip(*workers.map(tried, examples), strict=True)
+        neutral, own_fits, fits = zip(*workers.map(fit_both, examples), strict=True)
 
         def score(fits: Sequence[_Fit], stretch: float) -> float:
             total = 0.0
-            for probes, fitted, example in zip(asked, fits, examples, strict=True):
+            for probes, fitted, example in zip(neutral, fits, examples, strict=True):
                 vectors = self._norms.fitted(fitted.stretched(stretch).vectors, radius)
                 total += (probes @ self._protected(vectors, example, radius).T).max(axis=1).mean()
             return total
 
-        stretch = stretch_for(score(own, 0), partial(score, fits))
+        stretch = stretch_for(score(own_fits, 0), partial(score, fits))
         return settings, learned | {"stretch": np.array(stretch)}
 
     @classmethod
     def restored(
         cls, settings: Settings, learned: dict[str, np.ndarray], corpus: Corpus, workers: Workers
     ) -> dict[str, np.ndarray]:
-        """Tokens bring back the first run's scale of scores, unless that had queries too."""
-        is_alone = len(corpus.sample) < _FEWEST_DOCUMENTS
-        if learned.get("log_count", 1) or SPREAD in learned or is_alone:
+        """Rebuild the probes from corpus tokens, which restores the first run's scale of scores.
+
+        That is not possible if the first run had queries too.
+        """
+        has_no_corpus = len(corpus.sample) < _FEWEST_DOCUMENTS
+        if learned.get("log_count", 1) or SPREAD in learned or has_no_corpus:
             return learned
         rng, geometry = np.random.default_rng(settings.seed), Probes.from_arrays(learned).geometry
-        tokens = _some_of(rng, corpus.sample.values)
-        has_pool = _EFFORTS[settings.options["effort"] or "normal"].near > 0
+        tokens = _unit_sample(rng, corpus.sample.values)
+        has_pool = _effort_of(settings).near > 0
         own = {name: learned[name] for name in _OWN_ARRAYS & learned.keys()}
         return own | Probes.of(geometry, tokens, tokens[:0], has_pool, rng, workers).arrays()
 
@@ -210,35 +213,33 @@ class Refit(Method):
     def calibrate(
         self, examples: Sequence[Example], workers: Workers, stored: Storing
     ) -> dict[str, float]:
-        """The trust and the radius that do best on held-out probes, as the target stores them."""
+        """Choose the trust and the radius that do best on held-out probes, once stored."""
         if not examples:
             return {"trust": 1.0, "radius": np.inf if self._norms.name == "free" else 1.0}
         longest = max(row_norms(example.document).max() for example in examples)
         norms, has_log = self._norms, bool(self._probes and len(self._probes.log))
-        unit, trusts = (
-            1.0 if norms.normalises else longest,
-            _TRUSTS_WITH_LOG if has_log else _TRUSTS,
-        )
+        unit = 1.0 if norms.normalises else longest
+        trusts = _TRUSTS_WITH_LOG if has_log else _TRUSTS
 
-        def tried(example: Example) -> tuple[HeldOut, list[_Fit]]:
+        def fit_each_trust(example: Example) -> tuple[HeldOut, list[_Fit]]:
             probes, drawn = self._drawn(example.document, example.kept, 2)
-            seen, unseen = halves(drawn)
-            fits = [self._fitted(example, trust, lambda: (probes, seen)) for trust in trusts]
-            return HeldOut.of(unseen, probes), fits
+            training, held_out = halves(drawn)
+            fits = [self._fitted(example, trust, lambda: (probes, training)) for trust in trusts]
+            return HeldOut.of(held_out, probes), fits
 
-        held, versions = zip(*workers.map(tried, examples), strict=True)
+        held, versions = zip(*workers.map(fit_each_trust, examples), strict=True)
         documents = [example.document for example in examples]
         check = Check(held, map(directions, documents) if norms.normalises else documents, unit)
-        verdicts, heights = {}, {}
+        verdicts, mean_scores = {}, {}
         for trust, fits in zip(trusts, zip(*versions, strict=True), strict=True):
             vectors = [fitted.vectors for fitted in fits]
-            heights[trust] = check(vectors, unit).height
-            gain = heights[trust] / heights[0] if heights[0] > 0 else 1
+            mean_scores[trust] = check(vectors, unit).mean_score
+            gain = mean_scores[trust] / mean_scores[0] if mean_scores[0] > 0 else 1
             for radius in norms.radii(np.concatenate(vectors), longest, gain):
                 small = stored(list(map(partial(self._finished, radius), fits, examples)))
                 verdicts[trust, radius] = check(small, unit if radius == np.inf else 1)
         shared = self._probes.geometry.shared if self._probes else 0
-        trust, radius = _chosen(verdicts, has_log, shared, is_mixed=norms.name == "unit")
+        trust, radius = _best_setting(verdicts, has_log, shared, is_mixed=norms.name == "unit")
         return {"trust": trust, "radius": radius}
 
     def reduce(self, document: np.ndarray, plan: Plan, count: int) -> Reduction:
@@ -282,15 +283,15 @@ class Refit(Method):
         if not trust:
             centres, means, cells = merged(rows, plan, count, protect)
             return _Fit(centres, means * np.float64(scale), cells)
-        probes, (asked, common) = draw()
-        geometry, groups = probes.geometry, grouped(asked)
+        probes, (queries, common) = draw()
+        geometry, groups = probes.geometry, grouped(queries)
         # Ward lengthens a mean. For the part that all tokens share, that only adds a bias.
         centres, means, cells = merged(rows, plan, count, protect, lift=1 - geometry.shared)
         targets, start = nearest(geometry.coloured(rows), groups)[0], geometry.coloured(means)
         pull = _PULL * (len(rows) / count / _USUAL_CELL) ** (1 + geometry.shared) / trust
-        vectors = fit(start, protect, asked, groups, targets, self._effort.rounds, pull)
+        vectors = fit(start, protect, queries, groups, targets, self._effort.rounds, pull)
         upward = probes.origin * len(probes.origin)  # which raises every score by about 1
-        level(vectors, protect, asked[:common], groups, targets, upward)
+        level(vectors, protect, queries[:common], groups, targets, upward)
         factor = np.float64(scale)
         return _Fit(centres, geometry.whitened(vectors) * factor, cells, geometry.mean * factor)
 
@@ -304,17 +305,22 @@ class Refit(Method):
         return vectors
 
 
-def _some_of(rng: np.random.Generator, vectors: np.ndarray) -> np.ndarray:
+def _effort_of(settings: Settings) -> Effort:
+    return _EFFORTS[settings.options["effort"] or "normal"]
+
+
+def _unit_sample(rng: np.random.Generator, vectors: np.ndarray) -> np.ndarray:
     chosen = rng.permutation(len(vectors))[: pool_size(vectors.shape[1])]
     return directions(widened(vectors[chosen]))
 
 
-def _chosen(
+def _best_setting(
     verdicts: dict[Setting, Verdict], has_log: bool, shared: float, is_mixed: bool
 ) -> Setting:
-    """The best setting that is safely better than the first, which is Ward's.
+    """Return the best setting that is safely better than the first, which is Ward's.
 
-    :param is_mixed: some vectors stay undivided, and must gain little more on these than on Ward's.
+    :param is_mixed: some vectors are not divided by the radius, so the others' best scores must
+        stay near Ward's.
     """
     first, ward = next(iter(verdicts.items()))
     least_gain = _LEAST_GAIN + (0 if has_log else _MORE_IN_CONE * shared)
@@ -322,7 +328,7 @@ def _chosen(
         (trust, radius)
         for (trust, radius), verdict in verdicts.items()
         if verdict.error < (1 - least_gain) * ward.error
-        and (has_log or verdict.meanless_error < ward.meanless_error)
+        and (has_log or verdict.centred_error < ward.centred_error)
         and not (is_mixed and radius > 1 and verdict.match < 0.96 * ward.match)
     ]
     return min(better, key=lambda setting: verdicts[setting].error, default=first)

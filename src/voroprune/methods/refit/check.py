@@ -14,7 +14,7 @@ _QUERY_TOKENS = 16
 
 
 def halves(drawn: Drawn) -> tuple[Drawn, Drawn]:
-    """Every second probe, and the others."""
+    """Split the probes into those at even and at odd indices."""
     first, second = (np.ascontiguousarray(drawn.probes[start::2]) for start in (0, 1))
     return Drawn(first, (drawn.common + 1) // 2), Drawn(second, drawn.common // 2)
 
@@ -38,18 +38,23 @@ class HeldOut(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """:param error: of a query's score; `meanless_error` is the same if queries lack the mean.
-    :param height: the mean score; `match` is that of the probes which resemble their document.
+    """How one version of the documents scores on the held-out probes.
+
+    `error` is that of a query's score, and `centred_error` the same for queries without their mean.
+    `mean_score` is over all probes, and `match` over those that resemble their document.
     """
 
     error: float
-    meanless_error: float
-    height: float
+    centred_error: float
+    mean_score: float
     match: float
 
 
 class Check:
-    """A `unit` is a length of the documents' own size, which keeps their scores within float32."""
+    """Compares versions of the documents with the originals.
+
+    Vectors are divided by `unit`, a length of their own size, to keep scores within float32.
+    """
 
     def __init__(
         self, held: Sequence[HeldOut], documents: Iterable[np.ndarray], unit: float
@@ -61,15 +66,15 @@ class Check:
 
     def __call__(self, documents: Iterable[np.ndarray], unit: float) -> Verdict:
         scores = self._scores(documents, unit)
-        error, meanless_error = map(self._error, scores, self._targets)
-        return Verdict(error, meanless_error, scores[0].mean(), scores[0, ~self._is_common].mean())
+        error, centred_error = map(self._error, scores, self._targets)
+        return Verdict(error, centred_error, scores[0].mean(), scores[0, ~self._is_common].mean())
 
     def _scores(self, documents: Iterable[np.ndarray], unit: float) -> np.ndarray:
         pairs = zip(self._held, documents, strict=True)
         return np.hstack([own.scores(rows, unit) for own, rows in pairs])
 
     def _error(self, scores: np.ndarray, targets: np.ndarray) -> float:
-        """What is left beyond a common factor and offset, which change no ranking.
+        """Return the error beyond a common factor and offset, which change no ranking.
 
         What a document gets wrong for all of its probes counts once for every token of a query.
         """

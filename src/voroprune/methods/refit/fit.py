@@ -24,9 +24,11 @@ def fit(
     rounds: int,
     pull: float,
 ) -> np.ndarray:
-    """:param frozen: how many leading vectors compete for probes but do not move.
-    :param groups: `probes`, grouped.
-    :param pull: toward `start`. At 1, it takes as many probes as dimensions to match it.
+    """Return the vectors, moved from `start` to give the probes their target scores.
+
+    :param frozen: how many leading vectors compete for probes but do not move.
+    :param groups: the same probes, as `grouped` lays them out.
+    :param pull: the ridge penalty toward `start`. At 1, it weighs as much as a probe a dimension.
     """
     vectors, scratch = start.copy(), np.empty((3, start.shape[1]), np.float32)
     for _ in range(rounds):

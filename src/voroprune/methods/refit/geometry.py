@@ -17,7 +17,9 @@ _MOST_VALUES = 1 << 19
 
 
 class Geometry(NamedTuple):
-    """:param mean: of the unit tokens.
+    """The map between the model's coordinates and the whitened ones.
+
+    :param mean: the mean of the unit tokens.
     :param basis: the leading directions of their second moment, as rows.
     :param gains: what probes are multiplied by along each of those, and then along all others.
     """
@@ -28,7 +30,7 @@ class Geometry(NamedTuple):
 
     @staticmethod
     def of(tokens: np.ndarray) -> tuple["Geometry", np.ndarray]:
-        """For unit tokens in random order. Also gives the direction that they use least."""
+        """Fit it to shuffled unit tokens. Also return the direction that they use least."""
         mean, width = tokens.mean(axis=0, dtype=np.float64).astype(np.float32), tokens.shape[1]
         tokens = tokens[: max(2 * RANK, _MOST_VALUES // width)]
         _, sizes, axes = np.linalg.svd(tokens, full_matrices=False)
@@ -47,7 +49,7 @@ class Geometry(NamedTuple):
 
     @staticmethod
     def plain(width: int) -> "Geometry":
-        """For a model of which nothing is known."""
+        """Return the identity map, for a model of which nothing is known."""
         empty = np.empty((0, width), np.float32)
         return Geometry(np.zeros(width, np.float32), empty, np.ones(1, np.float32))
 
@@ -65,11 +67,11 @@ class Geometry(NamedTuple):
         )
 
     def whitened(self, rows: np.ndarray) -> np.ndarray:
-        """Probes in the even coordinates. This also brings vectors back from them."""
+        """Map probes to whitened coordinates, or vectors back from them."""
         return self._scaled(rows, self.gains)
 
     def coloured(self, rows: np.ndarray) -> np.ndarray:
-        """Vectors in the even coordinates, where whitened probes give them their usual scores."""
+        """Map vectors to where whitened probes give them their usual scores."""
         return self._scaled(rows, 1 / self.gains)
 
     def _scaled(self, rows: np.ndarray, gains: np.ndarray) -> np.ndarray:

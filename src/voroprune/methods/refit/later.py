@@ -1,4 +1,4 @@
-"""Keeps later documents level with a run's own.
+"""Keeps the scores of later documents level with those of the first run.
 
 A portable profile fits on random stand-ins for corpus tokens. That leaves the best scores a few
 percent lower, which costs a document a third of its places in a top ten. A stretch makes up for it.
@@ -13,8 +13,8 @@ from voroprune.methods.refit.probes import Drawn, Probes
 _FIRST_TRY, _LEAST, _MOST = 0.05, -0.1, 0.2
 
 
-def referees(probes: Probes, drawn: Drawn, tokens: np.ndarray) -> np.ndarray:
-    """Probes that resemble a document, and favour neither of its two fits.
+def neutral_probes(probes: Probes, drawn: Drawn, tokens: np.ndarray) -> np.ndarray:
+    """Return probes that resemble a document, and favour neither of its two fits.
 
     The run's fit does best on neighbours, and the later one on the document's own tokens. With the
     variants, these have as many of each. All are mixed with other tokens, as a query's words are.
@@ -27,7 +27,7 @@ def referees(probes: Probes, drawn: Drawn, tokens: np.ndarray) -> np.ndarray:
 
 
 def stretch_for(wanted: float, score: Callable[[float], float]) -> float:
-    """The stretch that gives this score; or none, if none comes nearer to it."""
+    """Return the stretch that gives the wanted score, or 0 if none comes nearer to it."""
     start = score(0.0)
     slope = (score(_FIRST_TRY) - start) / _FIRST_TRY
     stretch = float(np.clip((wanted - start) / slope, _LEAST, _MOST)) if slope > 0 else 0.0

@@ -1,4 +1,4 @@
-"""Refit's profiles of formats 1 and 2.
+"""Converts refit's profiles of formats 1 and 2.
 
 Their cut is a cost of another clustering, which no formula turns into Ward's. So they keep that
 clustering, and with it their share. Their mean and their pool give the same scale of scores.
@@ -52,7 +52,7 @@ def earlier_plan(rows: np.ndarray, spread: float, protect: int) -> Plan:
 
 @kernel
 def _distances(products: np.ndarray) -> np.ndarray:
-    """a^6 + 0.3 w a^2, where a is half the squared distance and w grows with that from the mean."""
+    """Return a^6 + 0.3 w a^2 for half the squared distance a. Outlying rows have a larger w."""
     halves, weights = np.empty(len(products), np.float32), np.empty(len(products), np.float32)
     farthest, total = 1e-30, 0.0
     for i in range(len(products)):

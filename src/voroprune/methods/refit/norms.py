@@ -27,7 +27,7 @@ class Norms(NamedTuple):
         return self.name in ("unit", AUTO)
 
     def radii(self, vectors: np.ndarray, longest: float, gain: float) -> list[float]:
-        """Those that a run may choose from, for free `vectors`.
+        """Return the radii that a run may choose from, given its `vectors` of free length.
 
         :param longest: the greatest length of a token.
         :param gain: how many times the scores of Ward's vectors these reach.
@@ -61,7 +61,7 @@ class Norms(NamedTuple):
 
 @kernel
 def _folded(vectors: np.ndarray, factor: float, axis: np.ndarray) -> np.ndarray:
-    """`factor` times each vector, brought to length 1 by its component along `axis`."""
+    """Scale each vector by `factor`, and bring it to length 1 by its component along `axis`."""
     result = np.empty_like(vectors)
     for i, row in enumerate(result):
         along = dot(vectors[i], axis)

@@ -24,10 +24,10 @@ _LOG_BONUS = 0.15
 class Pool(NamedTuple):
     """Offsets in 8 bits, sorted into lists around centroids.
 
-    :param weights: what brings each entry to length 1.
-    :param lengths: those of the offsets.
-    :param luck: added to an entry's similarity when probes are chosen. Gumbel noise makes that
-        choice a weighted draw, which covers more ground than the very nearest would.
+    :param weights: the factors that bring the entries to length 1.
+    :param lengths: the lengths of the offsets.
+    :param luck: Gumbel noise that is added to an entry's similarity. It makes the choice of
+        probes a weighted draw, which covers more ground than the very nearest would.
     """
 
     entries: np.ndarray
@@ -51,7 +51,7 @@ class Pool(NamedTuple):
         )
 
     def near(self, offsets: np.ndarray, count: int) -> np.ndarray:
-        """The numbers of about `count` entries that resemble any of these offsets."""
+        """Return the indices of about `count` entries that resemble any of these offsets."""
         lists = nearest(self.centroids, grouped(offsets))[1][:, : len(offsets)]
         visits = by_label(lists.T.ravel(), len(self.centroids))
         return _neighbours(*_quantised(offsets), *visits, self, count)
@@ -66,8 +66,8 @@ def build_pool(
 ) -> Pool:
     """Index the offsets of corpus `tokens`, and those of a query `log`, which are preferred."""
     offsets = np.concatenate([tokens, log])
-    luck = _TEMPERATURE * rng.gumbel(size=len(offsets))
-    luck[len(tokens) :] += _LOG_BONUS
+    noise = _TEMPERATURE * rng.gumbel(size=len(offsets))
+    noise[len(tokens) :] += _LOG_BONUS
 
     def labels(rows: np.ndarray) -> np.ndarray:
         parts = np.array_split(rows, 1 + len(rows) // 1024)
@@ -82,7 +82,7 @@ def build_pool(
     order, starts = by_label(labels(offsets), count)
     lengths = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))[order]
     entries, weights = _quantised(offsets[order])
-    return Pool(entries, weights, lengths, luck[order].astype(np.float32), centroids, starts[:-1])
+    return Pool(entries, weights, lengths, noise[order].astype(np.float32), centroids, starts[:-1])
 
 
 @kernel
@@ -117,7 +117,7 @@ def _neighbours(
     pool: Pool,
     count: int,
 ) -> np.ndarray:
-    """About `count` entries from the visited lists. Token t makes the visits 2t and 2t + 1."""
+    """Pick about `count` entries of the visited lists. Token t makes visits 2t and 2t + 1."""
     found, merits = np.empty(len(pool.entries), np.int32), np.empty(len(pool.entries), np.float32)
     size = 0
     for number in range(len(pool.centroids)):
@@ -150,7 +150,7 @@ def _product(left: np.ndarray, i: int, right: np.ndarray, j: int) -> np.int32:
 
 @subroutine
 def _threshold(merits: np.ndarray, count: int) -> np.float32:
-    """A merit that about `count` reach, and no fewer if there are that many."""
+    """Find a merit that about `count` entries reach, and no fewer if there are that many."""
     low, high = np.float32(-2), np.float32(3)
     for _ in range(14):
         middle, reached = (low + high) / np.float32(2), np.int32(0)

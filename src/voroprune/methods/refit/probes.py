@@ -39,14 +39,16 @@ _PRIOR_TOKENS = 256  # the mean of a few queries is mostly their subject, so it 
 
 
 class Drawn(NamedTuple):
-    """:param common: how many of the first probes are the common ones."""
+    """One document's probes, of which the first `common` are the common ones."""
 
     probes: np.ndarray
     common: int
 
 
 class Probes(NamedTuple):
-    """:param origin: the whitened mean of the queries, if some were given, or else of the tokens.
+    """What every document's probes are drawn from.
+
+    :param origin: the whitened mean of the queries, if some were given, or else of the tokens.
     :param tokens: the offsets of a few corpus tokens, and `log` of query tokens, in random order.
     """
 
@@ -65,7 +67,7 @@ class Probes(NamedTuple):
         rng: np.random.Generator,
         workers: Workers,
     ) -> "Probes":
-        """For the unit vectors of corpus tokens and of a query log, both in random order."""
+        """Build them from the shuffled unit vectors of corpus tokens and of a query log."""
         origin = (log.sum(axis=0) + _PRIOR_TOKENS * geometry.mean) / (len(log) + _PRIOR_TOKENS)
         tokens = geometry.whitened(tokens[: None if has_pool else _MOST_COMMON] - geometry.mean)
         log = geometry.whitened(log - origin)
@@ -75,7 +77,7 @@ class Probes(NamedTuple):
 
     @staticmethod
     def of_document(tokens: np.ndarray) -> "Probes":
-        """Where there is no corpus to learn from."""
+        """Build them from one document, when there is no corpus to learn from."""
         geometry = Geometry.plain(tokens.shape[1])
         return Probes(geometry, geometry.mean, tokens[::-1].copy(), tokens[:0], None)
 
@@ -100,7 +102,7 @@ class Probes(NamedTuple):
         return self.geometry._asdict() | own | (self.pool._asdict() if self.pool else {})
 
     def portable_arrays(self) -> dict[str, np.ndarray]:
-        """With clouds in place of all vectors, and no pool."""
+        """Return the arrays with clouds in place of all vectors, and without the pool."""
         return self.geometry._asdict() | {
             "origin": self.origin,
             TOKEN_CLOUD: cloud_of(self.tokens, 0),
@@ -129,7 +131,7 @@ class Probes(NamedTuple):
         )
 
     def drawn(self, tokens: np.ndarray, common: float, variants: float, near: float) -> Drawn:
-        """For a document's unit tokens, with that many probes of each kind for each token."""
+        """Draw probes for a document's unit tokens: that many of each kind for each token."""
         own, size = self.geometry.whitened(tokens - self.geometry.mean), len(tokens)
         count = max(_FEWEST_COMMON, int(common * size))
         log, others = self.log[: _LOG_EACH * count], min(count, len(self.tokens))

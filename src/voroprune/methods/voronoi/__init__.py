@@ -19,7 +19,7 @@ _OWN_EACH, _OWN_PART = 2, 0.75
 
 
 def default_probe_count(length: int) -> int:
-    """Enough for every cell to be hit; docs/methods.md has the measurements."""
+    """Return enough probes for every cell to be hit. docs/methods.md has the measurements."""
     return min(max(48 * length, 4096), 131_072)
 
 
@@ -75,7 +75,7 @@ class Voronoi(Method):
         return Plan(order, np.maximum.accumulate(np.maximum(errors, 0)))
 
     def _with_own(self, document: np.ndarray) -> Probes:
-        """Some real probes resemble a token of the document. Of a cloud's, none would by chance."""
+        """Move some probes toward the document's tokens, as real ones would resemble those."""
         probes, mean = self._probes.matrix(), self.learned["cloud"][0]
         some = probes[: min(_OWN_EACH * len(document), len(probes) // 4)]
         own = np.resize(directions(document), some.shape) * row_norms(some).mean()
@@ -93,7 +93,7 @@ class Voronoi(Method):
 
 
 class CorpusProbed(Voronoi):
-    """With corpus tokens as probes, for models whose queries are far from uniform."""
+    """Uses corpus tokens as probes, for models whose queries are far from uniform."""
 
     options: ClassVar = {"relu": False, "step_size": 1}
 

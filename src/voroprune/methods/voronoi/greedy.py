@@ -35,7 +35,7 @@ def removal_order(
     step_size: int = 1,
     protect: int = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Every row, first removed first, and each step's mean error on the first `count` probes.
+    """Return the rows in order of removal, and each step's mean error on `count` probes.
 
     The rows that are never removed (the protected ones, else the last) come last, at infinity.
     """
@@ -67,7 +67,7 @@ def removal_order(
 
 
 def _table(shape: tuple[int, int, int], dtype: np.dtype) -> np.ndarray:
-    """This thread's table. Fresh memory would cost a page fault for every 4 KiB."""
+    """Reuse this thread's table, since fresh memory costs a page fault for every 4 KiB."""
     size = shape[0] * shape[1] * shape[2] * dtype.itemsize
     if len(getattr(_scratch, "memory", ())) < size:
         memory = np.empty(max(size, TABLE_BYTES) + 64, np.uint8)

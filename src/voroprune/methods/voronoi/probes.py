@@ -35,7 +35,7 @@ class Probes:
 
     @staticmethod
     def seeded(count: int, width: int, seed: int) -> "Probes":
-        """Uniform on the sphere. Fewer probes of one seed are the first of more."""
+        """Draw probes uniformly on the sphere. A smaller count gives a prefix of a larger."""
         family = len(SIGNS) if width >= _NARROWEST_FAMILY else 1
         groups = -(-count // (family * GROUP))
         # Unlike Generator's, this stream is promised to stay the same, as profiles need.
@@ -53,7 +53,7 @@ class Probes:
         return Probes(shared, 1, len(rows), float(scale))
 
     def matrix(self) -> np.ndarray:
-        """The probes written out, (count, width)."""
+        """Write the probes out as a (count, width) array."""
         width = self.shared.shape[1]
         edges = np.arange(BLOCKS + 1) * width // BLOCKS
         signs = np.repeat(SIGNS[: self.family], np.diff(edges), axis=1)  # (family, width)

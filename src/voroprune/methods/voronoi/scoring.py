@@ -1,6 +1,6 @@
 """Scores probes against tokens, and shortlists each probe's best tokens.
 
-A score is held as a key: a fixed-point integer whose low bits are the token's number, so that a
+A score is held as a key: a fixed-point integer whose low bits are the token's index, so that a
 vector maximum also finds the winner. Keys lie in a table of (panels, tokens, LANES), where probe
 p is lane `p % LANES` of panel `p // LANES`.
 """

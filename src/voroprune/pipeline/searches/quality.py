@@ -25,7 +25,9 @@ _CLOSE = 0.16  # in log odds of the loss: about a tenth of the size
 
 
 class Goal(NamedTuple):
-    """:param surprise: see `lower_bound`.
+    """A measure of search quality that a budget can ask for.
+
+    :param surprise: the share that one more query might lose, for `lower_bound`.
     :param usual: the log odds of the loss at half of the vectors, which gives the first guess.
     """
 
@@ -42,7 +44,7 @@ GOALS = {
 
 
 def require_queries(budget: Budget, query_set: QuerySet) -> None:
-    """What can be told before the full collection is scored."""
+    """Refuse missing labels or too few queries, before the full collection is searched."""
     if budget.min_ndcg is not None and not query_set.labels:
         raise InputError("min_ndcg needs relevance labels; give qrels, or use min_overlap instead")
     if budget.min_ndcg is not None:
@@ -51,7 +53,8 @@ def require_queries(budget: Budget, query_set: QuerySet) -> None:
         _require_enough(budget, len(query_set.queries), "different queries")
 
 
-def require_enough_to_tell(budget: Budget, baseline: Baseline) -> None:
+def require_informative_baseline(budget: Budget, baseline: Baseline) -> None:
+    """Refuse a search whose results on the full collection say too little to meet the goal."""
     if budget.min_ndcg is not None:
         count = np.count_nonzero(baseline.ndcgs(baseline.full)[1])
         _require_enough(budget, int(count), "queries that find a relevant document")
@@ -108,7 +111,7 @@ def cut_for_quality(ranked: Ranked, budget: Budget, baseline: Baseline) -> Choic
 
 
 def search_trial(ranked: Ranked, reducer: Reducer, baseline: Baseline) -> Hits:
-    """Return the search results of a budget. What is shrunk for them is not kept."""
+    """Return the search results at one cut, without keeping the shrunk documents."""
     name = ranked.survey.source.name
     if (candidates := baseline.candidates) is not None:
         hits = baseline.search(candidates).add(reduce(ranked, reducer, candidates, True)).hits(name)
@@ -120,9 +123,9 @@ def search_trial(ranked: Ranked, reducer: Reducer, baseline: Baseline) -> Hits:
 def smallest_share(
     bound_at: Callable[[float], float], target: float, usual: float, least: float
 ) -> float:
-    """The smallest share that was seen to meet the target, or else 1.
+    """Return the smallest share that met the target in a trial, or else 1.
 
-    Trials are dear. The loss is nearly linear in the share when both are taken as log odds, so a
+    Trials are slow. The loss is nearly linear in the share when both are taken as log odds, so a
     secant needs only two or three.
     """
     allowed, lowest = _log_odds(1 - target), _log_odds(min(max(least, 1e-4), _LARGEST_SHARE))
