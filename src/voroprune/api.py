@@ -180,9 +180,8 @@ def shrink(
 
     # Settle the method and the budget, which a profile or a ranking may bring.
     options |= dict(method=method, norms=norms, effort=effort, probes=probes, seed=seed, relu=relu)
-    options |= dict(
-        protect=protect, step_size=step_size, beam_width=beam_width, stopwords=stopwords
-    )
+    options |= dict(protect=protect, step_size=step_size)
+    options |= dict(beam_width=beam_width, stopwords=stopwords)
     limits: dict[str, Any] = dict(keep=keep, min_overlap=min_overlap, min_ndcg=min_ndcg)
     limits |= dict(size=None if size is None else parsed_size(size), max_error=max_error)
     limits |= dict(max_per_doc=max_per_doc, max_doc_error=max_doc_error)

@@ -164,6 +164,7 @@ def _rendered(
     viewer = viewer_data(
         study, {"merge": merged.reducer, "prune": pruned.reducer}, worst, vocabulary, grid
     )
+    columns = sample.ids, sample.lengths, chosen.sample.lengths, chosen.errors.means
     templates = Environment(
         loader=PackageLoader("voroprune.page", "."),
         autoescape=True,
@@ -184,16 +185,7 @@ def _rendered(
         further=charts.further_methods(page.curve),
         sampled=len(sample),
         errors=chosen.errors,
-        documents=[
-            (
-                place,
-                sample.ids[place],
-                sample.lengths[place],
-                chosen.sample.lengths[place],
-                chosen.errors.means[place],
-            )
-            for place in worst
-        ],
+        documents=[(place, *(column[place] for column in columns)) for place in worst],
         queries=hurt_queries(study, chosen, vocabulary, _HURT_MOST),
         merger=merged.reducer.method.settings.method,
         viewer=viewer | {"start": round(100 * best.keep)},

@@ -44,12 +44,11 @@ def all_charts(
 ) -> dict[str, Markup | None]:
     with style.context(["default", _STYLE]):
         has_ndcg = best.retained is not None
+        measure = "retained" if has_ndcg else "overlap"
         return {
             "overlap": _by_size(curve, best, "overlap") if best.overlap else None,
             "retained": _by_size(curve, best, "retained") if has_ndcg else None,
-            "error": _by_error(curve, "retained" if has_ndcg else "overlap")
-            if has_ndcg or best.overlap
-            else None,
+            "error": _by_error(curve, measure) if has_ndcg or best.overlap else None,
             "position": _survival(by_position, "Position in the document"),
             "kind": _survival(by_kind, "") if by_kind else None,
         }

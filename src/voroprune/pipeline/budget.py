@@ -60,14 +60,12 @@ class Budget:
                 "0.25 keeps a quarter"
             )
         for name in ("max_error", "max_doc_error"):
-            if (bound := getattr(self, name)) is not None and not (
-                _is_number(bound) and bound >= 0
-            ):
+            bound = getattr(self, name)
+            if bound is not None and not (_is_number(bound) and bound >= 0):
                 raise InputError(f"{name} must be a number of at least 0, not {bound!r}")
         for name in ("min_overlap", "min_ndcg"):
-            if (share := getattr(self, name)) is not None and not (
-                _is_number(share) and 0 < share < 1
-            ):
+            share = getattr(self, name)
+            if share is not None and not (_is_number(share) and 0 < share < 1):
                 raise InputError(f"{name} must be a share above 0 and below 1, not {share!r}")
         if self.max_doc_error is not None and (self.is_search or self.max_per_doc):
             raise InputError("max_doc_error goes with keep or by itself; drop the other budget")

@@ -17,7 +17,7 @@ from voroprune.errors import InputError
 from voroprune.pipeline.calibrate import apply_error_cap, calibrate
 from voroprune.pipeline.cut import choose_cut
 from voroprune.pipeline.learn import learn
-from voroprune.pipeline.rank import Ranked, plan_types, rank
+from voroprune.pipeline.rank import Ranked, plan_bytes, rank
 from voroprune.pipeline.reduce import reduce
 from voroprune.pipeline.request import Request
 from voroprune.pipeline.survey import SAMPLE_VALUES, take_survey
@@ -90,7 +90,6 @@ def forecast(source: Source, request: Request, engine: Engine) -> Forecast:
     shrunk(sample.take(np.flatnonzero(sample.lengths)[:4]))  # kernels load on first use
     ranked, codec, small, learn_time, work_time = shrunk(sample)
     work_time += _timed(lambda: take_survey(sample, engine))[1] / 2  # the other half draws a sample
-    plan_bytes = sum(dtype.itemsize for dtype in plan_types(ranked.method, ranked.survey).values())
     rows_read, read_time = _timed(lambda: sum(len(b.vectors) for b in islice(source.batches(), 8)))
     read_time *= len(sample.vectors) / max(1, rows_read)
     work_time += _READS * read_time / engine.workers.threads
@@ -101,6 +100,7 @@ def forecast(source: Source, request: Request, engine: Engine) -> Forecast:
         empty, written = writer.bytes_for([small[:0]]) or 0, size or written
         work_time += 2 * write_time
     before, output = int(ranked.survey.lengths.sum() * scale), int((written - empty) * scale)
+    plans = before * plan_bytes(ranked.method, ranked.survey)
     has_checkpoints = target and isinstance(source, Store) and sizes.sum() > base.SHARD_VALUES
     # The real run's sample is larger than this one, and is held as read, sorted and shrunk.
     held = 3 * min(SAMPLE_VALUES, int(sizes.sum())) * sample.vectors.itemsize
@@ -113,9 +113,7 @@ def forecast(source: Source, request: Request, engine: Engine) -> Forecast:
         threads=engine.workers.threads,
         memory_bytes=memory + (0 if target else 2 * output),
         output_bytes=empty + output,
-        work_bytes=2 * plan_bytes * before + output * target.copies
-        if target and has_checkpoints
-        else 0,
+        work_bytes=2 * plans + output * target.copies if target and has_checkpoints else 0,
         notes=(f"Estimated from {len(sample):,} documents. Nothing was written.",),
     )
 
@@ -129,9 +127,8 @@ def _sample_indices(sizes: np.ndarray) -> np.ndarray:
     count = int(len(sizes) * min(1, base.SHARD_VALUES / max(1, sizes.sum())))
     runs = max(1, min(_RUNS, count))
     starts = np.arange(runs) * len(sizes) // runs
-    return np.unique(
-        np.minimum(starts[:, None] + np.arange(-(-max(count, 1) // runs)), len(sizes) - 1)
-    )[: len(sizes)]
+    indices = starts[:, None] + np.arange(-(-max(count, 1) // runs))
+    return np.unique(np.minimum(indices, len(sizes) - 1))
 
 
 def _timed(work: Callable[[], Result]) -> tuple[Result, float]:

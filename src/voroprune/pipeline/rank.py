@@ -46,9 +46,6 @@ class Ranked:
             costs, digests = costs.take(among), digests[among]
         return Removals(costs, digests, budget, self.method.settings.protect, self.floors)
 
-    def require_space(self, request: Request, vectors: int) -> None:
-        require_space(self.survey, self.method, request, self.engine, vectors)
-
 
 def rank(
     survey: Survey,
@@ -97,13 +94,17 @@ def plan_types(method: Method, survey: Survey) -> dict[str, np.dtype]:
     return _types(method, survey.sample.vectors.dtype)
 
 
+def plan_bytes(method: Method, survey: Survey) -> int:
+    """Return the size of the plans for each vector."""
+    return sum(dtype.itemsize for dtype in plan_types(method, survey).values())
+
+
 def require_space(
     survey: Survey, method: Method, request: Request, engine: Engine, vectors: int
 ) -> None:
     """Refuse now a run whose plans, and a result of that many vectors, would fill a disk."""
-    plan_bytes = sum(dtype.itemsize for dtype in plan_types(method, survey).values())
-    sizes = int(survey.lengths.sum()) * plan_bytes, vectors * survey.row_bytes(request.codec)
-    engine.require_space(request.target, *sizes)
+    plans = int(survey.lengths.sum()) * plan_bytes(method, survey)
+    engine.require_space(request.target, plans, vectors * survey.row_bytes(request.codec))
 
 
 def _types(method: Method, dtype: np.dtype) -> dict[str, np.dtype]:

@@ -129,9 +129,8 @@ def assemble(piece: Piece, reductions: list[Reduction], merges: bool) -> Collect
 def _with_origins(small: Collection, given: Collection, is_done: np.ndarray) -> Collection:
     """Give documents that were shrunk already their earlier positions and members back."""
     if POSITIONS in given.token_data and POSITIONS in small.token_data:
-        old = np.asarray(
-            given.without_padding().take(np.flatnonzero(is_done)).token_data[POSITIONS]
-        )
+        done = given.without_padding().take(np.flatnonzero(is_done))
+        old = np.asarray(done.token_data[POSITIONS])
         small.token_data[POSITIONS][np.repeat(is_done, small.lengths)] = old
     if given.members is not None and small.members is not None:
         versions = zip(given.members, small.members, is_done, strict=True)

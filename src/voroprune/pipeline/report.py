@@ -79,9 +79,8 @@ class Report(Printable):
         """The ids of the sampled documents with the highest Mean Error, and that error."""
         means = self._errors.means
         worst = np.argsort(-means, kind="stable")[: min(_HURT_MOST, np.count_nonzero(means))]
-        return dict(
-            zip(self._metrics.sample.ids[worst].tolist(), means[worst].tolist(), strict=True)
-        )
+        ids = self._metrics.sample.ids[worst].tolist()
+        return dict(zip(ids, means[worst].tolist(), strict=True))
 
     @cached_property
     def estimated_overlap(self) -> Estimate | None:

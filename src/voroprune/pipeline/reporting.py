@@ -31,11 +31,8 @@ def make_report(
     if baseline and output.hits and np.count_nonzero(survey.lengths) >= FEWEST_DOCUMENTS:
         measured = baseline.evaluation(output.hits)
 
-    remarks = [
-        *choice.remarks,
-        *_query_remarks(request, baseline),
-        *(store.remarks if store else ()),
-    ]
+    remarks = [*choice.remarks, *_query_remarks(request, baseline)]
+    remarks += store.remarks if store else ()
     if done:
         others = np.count_nonzero(survey.lengths) - done
         remarks.append(

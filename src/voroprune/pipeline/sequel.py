@@ -39,11 +39,10 @@ def sequel_of(
             documents = Ragged(widened(full[first].values), full.lengths[first])
             corpus = Corpus(documents, int(documents.lengths.max()), False)
             plain = settings.method_class()(settings, learned, corpus)
-            costs = [plan.costs for plan in workers.map(plain.rank, documents)]
+            each = [plan.costs for plan in workers.map(plain.rank, documents)]
+            costs = Ragged.of(each, each[0].dtype)
             indices = np.arange(len(costs), dtype=np.uint64)
-            removals = Removals(
-                Ragged.of(costs, costs[0].dtype), indices, profile.budget, settings.protect
-            )
+            removals = Removals(costs, indices, profile.budget, settings.protect)
             portable = replace(portable, cut=removals.cut_for(int(shrunk.lengths[first].sum())))
     return Sequel(portable, recogniser)
 

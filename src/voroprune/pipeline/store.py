@@ -18,7 +18,7 @@ from voroprune.io.privacy import Privacy
 from voroprune.pipeline.calibrate import calibrate, examples_at
 from voroprune.pipeline.layout import rewritten
 from voroprune.pipeline.profile import LazySequel, Profile
-from voroprune.pipeline.rank import Ranked
+from voroprune.pipeline.rank import Ranked, require_space
 from voroprune.pipeline.reduce import reduce, reduce_sample
 from voroprune.pipeline.reducer import Reducer
 from voroprune.pipeline.request import Request
@@ -60,7 +60,7 @@ def store(
     :raises TooLargeError: instead of leaving a target that is over the budget's size.
     """
     survey, target = ranked.survey, request.target and request.target.with_codec(reducer.codec)
-    ranked.require_space(request, int(reducer.counts.sum()))
+    require_space(survey, ranked.method, request, ranked.engine, int(reducer.counts.sum()))
     search, look = baseline.search() if baseline else None, None
     if target and len(survey.lengths) > target.most_marks:  # the look decides which marks it keeps
         look = (request.profile and request.profile.recogniser.look) or look_of(
@@ -86,9 +86,8 @@ def store(
         documents = [sample[index] for index in survey.sampled.tolist()]
         lengths = np.array([len(document) for document in documents], np.int64)
         shrunk = Ragged(np.concatenate(documents or [survey.sample.vectors]), lengths)
-        record = _record(
-            written, np.concatenate(looks) if looks else None, ranked, reducer, request
-        )
+        all_looks = np.concatenate(looks) if looks else None
+        record = _record(written, all_looks, ranked, reducer, request)
         profile = _profile(ranked, reducer, request, shrunk, record, is_second)
         hits = search.hits(survey.source.name) if search else None
         return Output(content, profile, record, sum(sizes), shrunk, hits)
@@ -118,9 +117,8 @@ def store_smaller(
     assert request.target
     for _ in range(_MOST_RETRIES):
         excess += 1.5 * (error.size - size) + size / 500
-        reducer = calibrate(
-            ranked, budget, cut_for_size(ranked, budget, size - excess, request.target)
-        )
+        cut = cut_for_size(ranked, budget, size - excess, request.target)
+        reducer = calibrate(ranked, budget, cut)
         try:
             shards = reduce(ranked, reducer)
             return reducer, store(shards, ranked, reducer, request, baseline, is_second)

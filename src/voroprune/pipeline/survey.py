@@ -121,9 +121,8 @@ def take_survey(
         shards = shards_of(np.arange(len(lengths)), lengths * head.width)
     layout = layout_columns(head.columns, found["checksums"], found["rows"])
     own = (*TOKEN_DATA, *layout, *(store.own_data if store else ()))
-    filtered, copied = (
-        [n for n in names if n not in own] for names in (head.token_data, head.columns)
-    )
+    filtered = [name for name in head.token_data if name not in own]
+    copied = [name for name in head.columns if name not in own]
     return Survey(
         source,
         lengths,
@@ -204,6 +203,5 @@ def _choose_sample(digests: np.ndarray, lengths: np.ndarray, width: int) -> np.n
     if len(indices) > _SAMPLE_DOCUMENTS:
         indices = indices[np.argpartition(digests[indices], _SAMPLE_DOCUMENTS)[:_SAMPLE_DOCUMENTS]]
     indices = indices[np.lexsort([indices, digests[indices]])]
-    return indices[
-        : max(1, np.searchsorted(np.cumsum(lengths[indices] * width), SAMPLE_VALUES, "right"))
-    ]
+    count = np.searchsorted(np.cumsum(lengths[indices] * width), SAMPLE_VALUES, "right")
+    return indices[: max(1, count)]

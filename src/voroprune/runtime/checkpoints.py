@@ -89,9 +89,8 @@ def _unpacked(arrays: Arrays) -> Collection:
     for label, data in arrays.items():
         if " " in label:
             group, kind, name = label.split(" ")
-            groups[group][bytes.fromhex(name).decode()] = (
-                data if kind == "numpy" else _to_arrow(data)
-            )
+            name = bytes.fromhex(name).decode()
+            groups[group][name] = data if kind == "numpy" else _to_arrow(data)
     members = Ragged(arrays["members"], arrays["member_lengths"]) if "members" in arrays else None
     return Collection(
         arrays["vectors"], arrays["lengths"], arrays["ids"], members=members, **groups

@@ -40,12 +40,8 @@ def ray_cluster(address: str | None, cores: int, on_gpus: bool = False) -> Itera
             try:
                 with redirect_stdout(sys.stderr):
                     options = {} if address else own | {"object_store_memory": 100 << 20}
-                    ray.init(
-                        address or "local",
-                        logging_level=logging.ERROR,
-                        log_to_driver=False,
-                        **options,
-                    )
+                    options |= {"logging_level": logging.ERROR, "log_to_driver": False}
+                    ray.init(address or "local", **options)
             except (ConnectionError, ValueError) as error:
                 raise ConnectionError(
                     f"no Ray at {address or 'home'} ({one_line(error)})"

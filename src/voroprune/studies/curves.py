@@ -87,11 +87,8 @@ class Curve(Printable):
         """The fitted line of each method that has labels and at least three budgets."""
         fits = {}
         for method in dict.fromkeys(point.method for point in self.points):
-            pairs = [
-                (p.mean_error, p.ndcg)
-                for p in self.points
-                if p.method == method and p.ndcg is not None
-            ]
+            points = [point for point in self.points if point.method == method]
+            pairs = [(point.mean_error, point.ndcg) for point in points if point.ndcg is not None]
             if len(pairs) >= 3 and np.ptp(pairs, axis=0).all():
                 errors, ndcgs = np.transpose(pairs)
                 slope, intercept = np.polyfit(errors, ndcgs, 1).tolist()
@@ -130,10 +127,8 @@ class Curve(Printable):
         return pa.Table.from_pylist(self.rows())
 
     def to_dict(self) -> dict[str, Any]:
-        whole = {
-            name: getattr(self, name)
-            for name in ("documents", "vectors", "bytes", "queries", "ndcg")
-        }
+        names = ("documents", "vectors", "bytes", "queries", "ndcg")
+        whole = {name: getattr(self, name) for name in names}
         fits = {method: fit._asdict() for method, fit in self.fits.items()}
         return whole | {"points": self.rows(), "fits": fits, "notes": self.notes}
 

@@ -87,15 +87,13 @@ class Explanation(Printable):
 
     def facts(self) -> dict[str, str]:
         kept = sum(token.fate == "kept" for token in self.tokens)
-        scores = [
-            sum(m.score_before for m in self.matches),
-            sum(m.score_after for m in self.matches),
-        ]
+        before = sum(match.score_before for match in self.matches)
+        after = sum(match.score_after for match in self.matches)
         return {
             "Document": str(self.id),
             "Budget": f"{self.method}, keeping {self.keep:.1%} of the collection",
             "Vectors": f"{len(self.tokens):,} -> {kept:,}",
-            "MaxSim": "{:.4f} -> {:.4f}".format(*scores) if self.matches else "",
+            "MaxSim": f"{before:.4f} -> {after:.4f}" if self.matches else "",
         }
 
     def tables(self) -> list[Table]:
@@ -112,16 +110,8 @@ class Explanation(Printable):
                 [names[token.position], fate, str(token.step), error, f"{token.cell_share:.2%}"]
             )
         matches = [["Query token", "Best before", "Score", "Best after", "Score"]]
-        matches += [
-            [
-                m.text,
-                names[m.before],
-                f"{m.score_before:.3f}",
-                names[m.after],
-                f"{m.score_after:.3f}",
-            ]
-            for m in self.matches
-        ]
+        for text, before, old, after, new in self.matches:
+            matches.append([text, names[before], f"{old:.3f}", names[after], f"{new:.3f}"])
         return [*self._picture(), tokens, *([matches] if self.matches else [])]
 
     def _picture(self) -> list[Table]:
@@ -178,9 +168,8 @@ def explain(
     positions, kept = tokens.token_data[POSITIONS], small.token_data[POSITIONS]
     cells = {p: p for p in kept.tolist()}
     if small.members is not None:
-        cells = dict(
-            zip(positions.tolist(), kept[small.members.values[positions]].tolist(), strict=True)
-        )
+        centres = kept[small.members.values[positions]]
+        cells = dict(zip(positions.tolist(), centres.tolist(), strict=True))
     stands_as = [cells.get(position) for position in positions.tolist()]
     fates = [
         "removed" if s is None else "kept" if s == p else "merged"

@@ -155,9 +155,8 @@ def fates(study: Study, reducer: Reducer) -> tuple[np.ndarray, np.ndarray]:
     sample, sampled, plans = study.survey.sample, study.survey.sampled, reducer.plans
     removed = sample.lengths - reducer.counts[sampled]
     steps = np.empty(len(sample.vectors), np.int64)
-    steps[plans.order.take(sampled).values + sample.starts()] = (
-        np.arange(len(steps)) - sample.starts()
-    )
+    starts = sample.starts()
+    steps[plans.order.take(sampled).values + starts] = np.arange(len(steps)) - starts
     return steps, steps >= removed[sample.owners()]
 
 

@@ -141,8 +141,7 @@ def studied(
         request = Request(settings_for(None, {}), vocabulary=vocabulary)
         request = replace(request, codec=like.codec, metric=like.metric) if like else request
         metrics = SampleMetrics(survey, request.settings, engine.workers.threads)
-        baseline = (
-            Baseline(query_set, source, engine.workers, has_trials=True) if query_set else None
-        )
+        workers = engine.workers
+        baseline = Baseline(query_set, source, workers, has_trials=True) if query_set else None
         notes = mixture_notes(source, docs) + (baseline.notes if baseline else [])
         yield Study(survey, request, engine, metrics, baseline, notes)

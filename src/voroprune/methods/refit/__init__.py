@@ -196,9 +196,9 @@ class Refit(Method):
     @property
     def norms(self) -> str:
         radius = float(self.learned["radius"])
-        return (
-            "free" if radius == np.inf else "folded" if self._norms.divides_all(radius) else "unit"
-        )
+        if radius == np.inf:
+            return "free"
+        return "folded" if self._norms.divides_all(radius) else "unit"
 
     @property
     def folding_axis(self) -> np.ndarray | None:
