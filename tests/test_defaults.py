@@ -122,3 +122,10 @@ def test_a_reader_that_has_left_is_no_error(tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize("values", [[b"a\0b", b"c"], [b"a\0", b"\0\0"], ["a\0b", "c"]])
+def test_a_zero_byte_in_a_column_cuts_nothing_off(tmp_path, values):
+    docs = Collection(np.ones((2, 2)), [1, 1], columns={"blob": values})
+    voroprune.write(docs, tmp_path / "docs.parquet")
+    assert pq.read_table(tmp_path / "docs.parquet")["blob"].to_pylist() == values

@@ -74,7 +74,8 @@ def test_the_command_imports_a_method_only_when_it_is_named(command, tmp_path, m
     monkeypatch.syspath_prepend(tmp_path)
     voroprune.write(random_docs([8, 8]), "docs.npz")
     named = ("--method", "mine:Late")
-    assert command("shrink", "docs.npz", "small.npz", "--keep", "0.25", *named)[0] == 0
+    printed = command("shrink", "docs.npz", "small.npz", "--keep", "0.25", *named)[1]
+    assert "voroprune shrink --method mine:Late MORE_DOCUMENTS" in printed
     assert voroprune.read("small.npz").positions[0].tolist() == [6, 7]
     del sys.modules["mine"]
     status, _, err = command("shrink", "docs.npz", "later.npz", "--profile", "small.npz")

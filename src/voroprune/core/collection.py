@@ -317,6 +317,13 @@ def _magnitude_bits(vectors: np.ndarray) -> np.ndarray:
 
 
 def _numpy_or_arrow(data: Any) -> Any:
+    if isinstance(data, list | tuple) and data and isinstance(data[0], str | bytes):
+        if any(isinstance(item, bytes) and item.endswith(b"\0") for item in data):
+            import pyarrow as pa
+
+            return pa.array(data)  # NumPy would drop those last bytes
+        if all(isinstance(item, str) for item in data):
+            return strings(data)
     is_arrow = hasattr(data, "null_count")
     return data if is_arrow else np.asarray(data)
 

@@ -1,9 +1,12 @@
 """The report step: say what the run saved and cost, and whether it met its budget."""
 
+import shlex
+
 import numpy as np
 
 from voroprune.evaluation.baseline import Baseline
 from voroprune.evaluation.measures import FEWEST_DOCUMENTS
+from voroprune.methods.base import Settings
 from voroprune.pipeline.budget import Choice, share_of
 from voroprune.pipeline.rank import Ranked
 from voroprune.pipeline.reducer import Reducer
@@ -11,7 +14,7 @@ from voroprune.pipeline.report import Report
 from voroprune.pipeline.request import Request
 from voroprune.pipeline.sample_metrics import SampleMetrics
 from voroprune.pipeline.store import Output
-from voroprune.stores.base import Store
+from voroprune.stores.base import Store, Target
 
 
 def make_report(
@@ -62,12 +65,22 @@ def make_report(
         budget_met=choice.is_met and not missed,
         left_alone=done,
         norms=None if reducer.is_copy else method.norms,
-        how_to_add=target.how_to_add() if target and not is_second else None,
+        how_to_add=_how_to_add(target, request.settings) if target and not is_second else None,
         measured=measured,
         remarks=remarks,
         _metrics=metrics,
         _shrunk=output.sample,
     )
+
+
+def _how_to_add(target: Target, settings: Settings) -> str:
+    line, method = target.how_to_add(), settings.method
+    if not settings.is_outside:
+        return line
+    # A profile imports nothing by itself, so the line must name the method.
+    if line.startswith(command := "voroprune shrink "):
+        return f"{command}--method {shlex.quote(method)} {line.removeprefix(command)}"
+    return line.replace(target.later, f"{target.later[:-1]}, method={method!r})")
 
 
 def _query_remarks(request: Request, baseline: Baseline | None) -> list[str]:
@@ -85,10 +98,6 @@ def _storage_remarks(ranked: Ranked, request: Request) -> list[str]:
     remarks = [f"{what}: {str(names)[1:-1]}." for what, names in lists.items() if names]
     if request.target:
         remarks += [f"Written to {request.target.name}.", *request.target.remarks]
-        if request.settings.is_outside:
-            remarks.append(
-                f"Wherever it is the profile, name the method {request.settings.method}."
-            )
     if resumed := ranked.engine.resumed:
         remarks.append(f"Shards taken from an earlier run's checkpoints: {resumed:,}.")
     return remarks

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from voroprune.core.collection import POSITIONS, Collection
 from voroprune.core.ragged import Ragged, offsets_of
-from voroprune.core.strings import VARYING, strings
+from voroprune.core.strings import strings
 from voroprune.errors import InputError
 
 RECORD_KEY = b"voroprune.record"
@@ -157,6 +157,8 @@ def _to_arrow(data: Any) -> pa.Array:
     if not isinstance(data, np.ndarray):
         return data
     if data.ndim == 1:
-        return pa.array(data.tolist(), pa.string()) if data.dtype == VARYING else pa.array(data)
+        # Given NumPy's strings themselves, Arrow would end each at its first zero byte.
+        kind = {"S": pa.binary(), "U": pa.string(), "T": pa.string()}.get(data.dtype.kind)
+        return pa.array(data.tolist(), kind) if kind else pa.array(data)
     values = _to_arrow(data.reshape(len(data) * data.shape[1], *data.shape[2:]))
     return pa.FixedSizeListArray.from_arrays(values, data.shape[1])
