@@ -24,7 +24,7 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config):
-    """Spread the whole suite over up to four cores, a file to a worker, unless -n says otherwise."""
+    """Spread the whole suite over up to four cores, a file to a worker, unless -n is given."""
     is_whole = not config.option.file_or_dir and not hasattr(config, "workerinput")
     if is_whole and getattr(config.option, "numprocesses", 0) is None:
         config.option.numprocesses = min(4, os.cpu_count() or 1)

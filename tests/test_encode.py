@@ -12,7 +12,7 @@ from tiny_model import TEXTS
 
 import voroprune
 from voroprune import InputError
-from voroprune.integrations import encoder
+from voroprune.encoding import encoder
 from voroprune.io.texts import read_texts
 
 

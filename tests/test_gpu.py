@@ -167,10 +167,12 @@ def test_batches_hold_similar_lengths_and_fit_into_memory(monkeypatch, card, rng
 def test_the_card_gets_whole_shards(monkeypatch, rng):
     from voroprune.methods.gpu.voronoi import GpuVoronoi
 
-    sizes, rank_all = [], GpuVoronoi.rank_all
+    sizes, rank_batch = [], GpuVoronoi.rank_batch
     monkeypatch.setattr("voroprune.core.collection.BATCH_VALUES", 100)
     monkeypatch.setattr("voroprune.stores.base.SHARD_VALUES", 3 * 4 * 20)
-    monkeypatch.setattr(GpuVoronoi, "rank_all", lambda m, d: sizes.append(len(d)) or rank_all(m, d))
+    monkeypatch.setattr(
+        GpuVoronoi, "rank_batch", lambda m, d: sizes.append(len(d)) or rank_batch(m, d)
+    )
     assert_same_ranking(random_docs(rng, [4] * 5), probes=50)
     assert sorted(sizes) == [2, 3]
 
@@ -318,9 +320,9 @@ def test_a_method_travels_without_its_tensors(docs):
     method = GpuVoronoi(
         Settings("voronoi", options={"probes": 64}), {}, Corpus(documents, 12, True)
     )
-    (plan,) = method.rank_all(documents)
+    plan = method.rank_batch(documents)[0]
     assert b"torch" not in (sent := pickle.dumps(method))
-    assert np.array_equal(pickle.loads(sent).rank_all(documents)[0].order, plan.order)
+    assert np.array_equal(pickle.loads(sent).rank_batch(documents)[0].order, plan.order)
 
 
 NOTE_GPUS = """
