@@ -14,6 +14,7 @@ from reference import assert_same, in_cone, random_docs, unit
 
 import voroprune
 from voroprune import Collection, InputError, Profile
+from voroprune.recognition.look import Sign
 from voroprune.stores import open_store
 from voroprune.stores.base import RECORD
 from voroprune.stores.file_target import FileTarget
@@ -292,3 +293,14 @@ def test_a_profile_refuses_another_model_and_options_that_it_has_settled(halves,
         with pytest.raises(InputError, match=f"another {next(iter(option))} setting"):
             voroprune.shrink(old[30:40], profile=tmp_path / "small", **option)
     assert voroprune.shrink(old[30:40], profile=tmp_path / "small", protect=2).report.kept < 0.3
+
+
+def test_a_document_that_lost_nothing_makes_no_batch_look_shrunk(sample):
+    docs = [*sample[0], sample[0][0][:1]]
+    small = voroprune.shrink(docs, keep=0.75, method="ward")
+    is_like = small.profile.recogniser.look.signs(sample[0]) >= Sign.LIKELY
+    likely = np.flatnonzero(is_like & (small.lengths[:-1] < sample[0].lengths))
+    assert len(likely) >= 6
+    part = [*likely[:6].tolist(), len(docs) - 1]
+    again = voroprune.shrink([docs[index] for index in part], profile=small.profile)
+    assert_same(again, [small[index] for index in part])

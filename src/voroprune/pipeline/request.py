@@ -70,4 +70,4 @@ class Request:
         known = self.profile.recogniser
         if self.profile.is_second:  # its input looks shrunk too, so only its marks can tell
             return Recogniser(known.marks)
-        return Recogniser(known.marks, known.look, True) if own is None else own | known
+        return own | known if own else Recogniser(known.marks, known.look, lacks_record=True)

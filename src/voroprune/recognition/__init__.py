@@ -10,6 +10,7 @@ from voroprune.recognition.marks import loaded_marks, marks_of, no_marks, stored
 
 # The evidence needed is a log-likelihood ratio. "Alone" means that no document is surely shrunk.
 _EVIDENCE, _EVIDENCE_ALONE = 3, 20
+_FEWEST_SURE = 8
 _RARE = 0.03
 _NEARLY_ALL, _MOST_CHANCE_ALONE = 0.85, 0.2
 
@@ -20,15 +21,16 @@ class Recogniser:
 
     :param marks: the sorted hashes of the documents that are known to be shrunk.
     :param look: what shrunk documents look like, for those that have no mark.
-    :param trusts_positions: count a document as shrunk if its kept positions have gaps.
+    :param lacks_record: no record says that the collection was shrunk. Gaps in a document's kept
+        positions then count as a mark.
     """
 
     marks: np.ndarray = field(default_factory=no_marks)
     look: Look | None = None
-    trusts_positions: bool = False
+    lacks_record: bool = False
 
     def __bool__(self) -> bool:
-        return bool(len(self.marks) or self.look or self.trusts_positions)
+        return bool(len(self.marks) or self.look or self.lacks_record)
 
     def __or__(self, other: "Recogniser") -> "Recogniser":
         marks = np.union1d(self.marks, other.marks) if len(other.marks) else self.marks
@@ -37,7 +39,7 @@ class Recogniser:
     def signs(self, batch: Collection) -> np.ndarray:
         """Return a `Sign` for each document, for `verdicts` to weigh."""
         tokens, signs = batch.without_padding(), np.full(len(batch), Sign.NO, np.int8)
-        if self.trusts_positions:
+        if self.lacks_record:
             signs[has_gaps(tokens)] = Sign.SURE
         if len(self.marks):
             marks = marks_of(tokens)
@@ -51,8 +53,8 @@ class Recogniser:
         """Decide which documents are shrunk, from the signs of the whole collection.
 
         Some full documents look shrunk by chance. So the look counts only if full documents rarely
-        have it, or if more have it than chance explains. If no document is surely shrunk, nearly
-        all must have it.
+        have it, or if more have it than chance explains. Unless the collection is a target that
+        has grown, nearly all must have it.
         """
         is_sure, counts = signs == Sign.SURE, np.bincount(signs, minlength=len(Sign))
         like, unlike = counts[Sign.LIKELY] + counts[Sign.VERY_LIKELY], counts[Sign.NO]
@@ -60,11 +62,12 @@ class Recogniser:
             return is_sure
         share = like / (like + unlike)
         evidence = (like + unlike) * _divergence(share, self.look.chance)
-        if not is_sure.any():
+        # A full document that loses nothing has a mark too, so a few marks need a record's word.
+        least = max(_FEWEST_SURE, (len(signs) - counts[Sign.EMPTY]) / 2) if self.lacks_record else 1
+        if counts[Sign.SURE] < least:
             is_convincing = share >= _NEARLY_ALL and evidence > _EVIDENCE_ALONE
-            return (signs >= Sign.UNCLEAR) & (
-                is_convincing and self.look.chance < _MOST_CHANCE_ALONE
-            )
+            is_convincing &= self.look.chance < _MOST_CHANCE_ALONE
+            return signs >= Sign.UNCLEAR if is_convincing else is_sure
         is_rare = like > 1 and self.look.chance < min(share, _RARE)
         if evidence <= _EVIDENCE and not is_rare:
             return signs >= Sign.VERY_LIKELY
