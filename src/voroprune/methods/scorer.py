@@ -31,7 +31,8 @@ class Scorer(Method):
                 f"the method {self.settings.method!r} gave {worth.dtype} of shape {worth.shape} "
                 f"for {len(rows):,} vectors; worth must return a number for each, and no NaN"
             )
-        worth = np.clip(worth.astype(np.float64), -limit, limit).astype(document.dtype)
+        worth = np.minimum(np.maximum(worth, -limit, dtype=np.float64), limit).astype(rows.dtype)
         worth[: self.settings.protect] = np.inf
-        order = len(worth) - 1 - np.argsort(worth[::-1], kind="stable")  # of equals, the later goes
-        return Plan(order, np.append(worth[order[:-1]], worth.dtype.type(np.inf)))
+        order = len(worth) - 1 - worth[::-1].argsort(kind="stable")  # of equals, the later goes
+        worth[order[-1]] = np.inf
+        return Plan(order, worth[order])
