@@ -64,6 +64,11 @@ def one_line(error: BaseException) -> str:
     return " ".join(str(error).split())[:300] or type(error).__name__
 
 
+def without_cure(error: BaseException) -> str:
+    """Return one of our messages up to its last semicolon, for a caller that has another cure."""
+    return str(error).rpartition(";")[0] or str(error)
+
+
 def require_whole(name: str, value: object, least: int, most: int | None = None) -> None:
     """Refuse an option that is not a whole number in its range."""
     if (

@@ -16,7 +16,7 @@ from voroprune.codecs.base import Codec
 from voroprune.core.collection import Collection, Source
 from voroprune.core.ragged import spans
 from voroprune.core.sizes import total_bytes
-from voroprune.errors import InputError
+from voroprune.errors import InputError, without_cure
 from voroprune.io.privacy import Privacy
 from voroprune.recognition.marks import marks_of, no_marks
 from voroprune.stores.record import Record, RecordBuilder, state_of
@@ -185,7 +185,7 @@ class Target(ABC):
         try:
             record = record_of(old := self.opened())
         except InputError as error:
-            reason = str(error).rpartition(";")[0] or error
+            reason = without_cure(error)
             raise InputError(f"{self.name}: it would be lost unread ({reason}); {cure}") from None
         if record is None:
             raise InputError(

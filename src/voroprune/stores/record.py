@@ -7,7 +7,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from voroprune.core.collection import Collection
-from voroprune.errors import InputError
+from voroprune.errors import InputError, without_cure
 from voroprune.io.versioned import open_versioned, packed
 from voroprune.recognition import Recogniser
 from voroprune.recognition.look import Look
@@ -58,7 +58,7 @@ class Record:
         return Recogniser(np.sort(self.shrunk), self.look)
 
     def with_shrunk(self, is_shrunk: np.ndarray, looks: np.ndarray | None) -> "Record":
-        """Return a ledger's record with the marks of these documents moved to `shrunk`.
+        """Return a builder's record with the marks of these documents moved to `shrunk`.
 
         :param looks: each document's `Sign` by its look alone. Those that look most clearly shrunk
             go last, since their marks are the least needed.
@@ -94,7 +94,7 @@ class Record:
             return Record._parse(content)
         except InputError as error:
             raise InputError(
-                f"{owner}: {str(error).rpartition(';')[0]}; upgrade voroprune if it is too old, "
+                f"{owner}: {without_cure(error)}; upgrade voroprune if it is too old, "
                 "or else remove the record and pass --profile with an earlier target"
             ) from None
 

@@ -12,7 +12,7 @@ import numpy as np
 from qdrant_client import models
 
 from voroprune.core.collection import Collection
-from voroprune.errors import InputError
+from voroprune.errors import InputError, without_cure
 from voroprune.io.paths import is_url
 from voroprune.io.spill import scratch
 from voroprune.recognition.marks import marks_of
@@ -123,7 +123,7 @@ class ServerTarget(QdrantTarget):
             try:
                 self._fill(new.batches(), lambda: record)
             except (InputError, ConnectionError) as error:
-                reason = str(error).rpartition(";")[0] or error
+                reason = without_cure(error)
                 raise ConnectionError(
                     f"{reason}; the new collection is whole as {spare._collection!r}: use that, "
                     "or run this again"
