@@ -103,11 +103,12 @@ def convert(
 ) -> Target:
     """Copy documents to a target, as `write` does, and return that target."""
     store = store_of(docs)
-    output = open_target(target, store, is_conversion=True, dtype=dtype)
+    privacy = Privacy.of(store or docs)
+    output = open_target(target, store, is_conversion=True, dtype=dtype, privacy=privacy)
     output.check(overwrite, [local_path(docs), *(store.files if store else ())])
     with opened(store or docs, **options) as source:
-        output.privacy, heir = Privacy.of(store or docs), RecordCopier(record_of(store or docs))
-        batches = map(heir.noting, progress.counted(checked_batches(source), "Writing"))
+        copier = RecordCopier(record_of(store or docs))
+        batches = map(copier.noting, progress.counted(checked_batches(source), "Writing"))
         stored = (output.codec.stored(batch, batch) for batch in batches)
-        output.save(stored, overwrite, amend=heir.amended)
+        output.save(stored, overwrite, amend=copier.amended)
     return output

@@ -94,11 +94,10 @@ def encode(
     >>> voroprune.encode("queries.tsv", "queries.npz", as_queries=True)  # doctest: +SKIP
     """
     path = text_file(as_path(texts, "texts"), as_queries)
-    output = open_target(target, is_conversion=True)
+    output = open_target(target, is_conversion=True, privacy=Privacy.of(path))
     if output.path is None:
         raise InputError(f"{output.name}: encode to a local path, and convert that")
     output.check(overwrite, [path, model])
-    output.privacy = Privacy.of(path)
     require_whole("batch_size", batch_size, 1)
     if as_queries and length is not None:
         raise InputError("length applies to documents, and the model sets that of queries; drop it")

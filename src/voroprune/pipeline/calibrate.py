@@ -30,16 +30,22 @@ def calibrate(ranked: Ranked, budget: Budget, cut: Cut) -> Reducer:
     return _calibrated_for(ranked, cut, counts, is_copy)
 
 
+def settled_cut(ranked: Ranked, request: Request) -> Cut:
+    """Return the cut of a profile, or of a budget that needs no search."""
+    if request.profile:
+        return request.profile.cut
+    return ranked.removals(request.budget).direct_cut(ranked.method.own_cut)
+
+
 def apply_error_cap(ranked: Ranked, request: Request) -> Ranked:
     """Under `max_doc_error`, find how many vectors each document needs to stay within it."""
     budget, survey, settings = request.budget, ranked.survey, request.settings
     if budget.max_doc_error is None:
         return ranked
-    removals = ranked.removals(budget)
-    cut = request.profile.cut if request.profile else removals.direct_cut(ranked.method.own_cut)
+    cut = settled_cut(ranked, request)
     cap = ErrorCap(budget.max_doc_error, survey.sample.vectors, settings.seed, settings.relu)
     reducer = calibrate(ranked, budget, cut)
-    piece, uncapped = _examples(survey), removals.counts(cut)
+    piece, uncapped = _examples(survey), reducer.counts
     # Calibration depends on the counts, which the cap raises. After two rounds it stays as it is.
     for _ in range(2):
         floors, counts = replace(reducer, cap=cap).floors(piece)["lengths"], uncapped.copy()

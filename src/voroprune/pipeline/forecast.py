@@ -14,8 +14,7 @@ from voroprune.core.collection import Collection, Source
 from voroprune.core.display import Printable
 from voroprune.core.sizes import readable_size
 from voroprune.errors import InputError
-from voroprune.pipeline.calibrate import apply_error_cap, calibrate
-from voroprune.pipeline.cut import choose_cut
+from voroprune.pipeline.calibrate import apply_error_cap, calibrate, settled_cut
 from voroprune.pipeline.learn import learn
 from voroprune.pipeline.rank import Ranked, plan_bytes, rank
 from voroprune.pipeline.reduce import reduce
@@ -83,7 +82,7 @@ def forecast(source: Source, request: Request, engine: Engine) -> Forecast:
         ranked, rank_time = _timed(
             lambda: apply_error_cap(rank(survey, method, trial, engine), trial)
         )
-        reducer = calibrate(ranked, budget, choose_cut(ranked, trial, None).cut)
+        reducer = calibrate(ranked, budget, settled_cut(ranked, trial))
         small, reduce_time = _timed(lambda: Collection.concatenate(reduce(ranked, reducer)))
         return ranked, reducer.codec, small, learned_at - start, rank_time + reduce_time
 

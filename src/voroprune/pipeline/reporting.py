@@ -24,12 +24,12 @@ def make_report(
     request: Request,
     choice: Choice,
     baseline: Baseline | None,
+    metrics: SampleMetrics,
 ) -> Report:
     survey, target, method = ranked.survey, request.target, reducer.method
     store = survey.source if isinstance(survey.source, Store) else None
     before, done = int(survey.lengths.sum()), int(np.count_nonzero(survey.is_done))
     is_second = output.profile.is_second and not reducer.is_copy
-    metrics = SampleMetrics(survey, request.settings, ranked.engine.workers.threads)
     measured = None
     if baseline and output.hits and np.count_nonzero(survey.lengths) >= FEWEST_DOCUMENTS:
         measured = baseline.evaluation(output.hits)

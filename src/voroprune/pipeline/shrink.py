@@ -11,6 +11,7 @@ from voroprune.pipeline.reduce import reduce
 from voroprune.pipeline.reporting import make_report
 from voroprune.pipeline.request import Request
 from voroprune.pipeline.result import Shrunk
+from voroprune.pipeline.sample_metrics import SampleMetrics
 from voroprune.pipeline.store import store, store_smaller
 from voroprune.pipeline.survey import take_survey
 from voroprune.runtime.engine import Engine
@@ -23,10 +24,11 @@ def run(source: Source, request: Request, engine: Engine) -> Shrunk:
     is_second = check_history(survey, request)
     method = learn(survey, request, engine)
     baseline = search_full(survey, request, engine)
+    metrics = SampleMetrics(survey, request.settings, engine.workers.threads)
 
     ranked = rank(survey, method, request, engine)
     ranked = apply_error_cap(ranked, request)
-    choice = choose_cut(ranked, request, baseline)
+    choice = choose_cut(ranked, request, baseline, metrics)
     reducer = calibrate(ranked, request.budget, choice.cut)
 
     try:
@@ -34,5 +36,5 @@ def run(source: Source, request: Request, engine: Engine) -> Shrunk:
     except TooLargeError as error:  # the sample that `size` was estimated on was not typical
         reducer, output = store_smaller(error, ranked, request, baseline, is_second)
 
-    report = make_report(ranked, reducer, output, request, choice, baseline)
+    report = make_report(ranked, reducer, output, request, choice, baseline, metrics)
     return Shrunk(output.content, report, output.profile, output.record, request.privacy)

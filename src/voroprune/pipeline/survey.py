@@ -170,14 +170,15 @@ def _survey_batch(
     vectors = widened(tokens.vectors)
     with np.errstate(over="ignore"):
         norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    marks = marks_of(tokens) if recogniser is not None else no_marks()
     return {
         "lengths": tokens.lengths,
         "digests": digests_of(Ragged(vectors, tokens.lengths)),
         "rows": batch.lengths,
         "checksums": checksums(batch, indices),
         "non_unit": np.array([count_non_unit(norms)]),
-        "signs": recogniser.signs(tokens) if recogniser else np.empty(0, np.int8),
-        "marks": marks_of(tokens) if recogniser is not None else no_marks(),
+        "signs": recogniser.signs(tokens, marks) if recogniser else np.empty(0, np.int8),
+        "marks": marks,
         "ids": _hashed(tokens.ids),
         "frequencies": frequencies_in(tokens).T if "token_ids" in needs else np.empty((0, 2), int),
     }

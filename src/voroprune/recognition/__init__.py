@@ -36,13 +36,16 @@ class Recogniser:
         marks = np.union1d(self.marks, other.marks) if len(other.marks) else self.marks
         return replace(self, marks=marks, look=self.look or other.look)
 
-    def signs(self, batch: Collection) -> np.ndarray:
-        """Return a `Sign` for each document, for `verdicts` to weigh."""
+    def signs(self, batch: Collection, marks: np.ndarray | None = None) -> np.ndarray:
+        """Return a `Sign` for each document, for `verdicts` to weigh.
+
+        :param marks: the documents' own, if the caller has them already.
+        """
         tokens, signs = batch.without_padding(), np.full(len(batch), Sign.NO, np.int8)
         if self.lacks_record:
             signs[has_gaps(tokens)] = Sign.SURE
         if len(self.marks):
-            marks = marks_of(tokens)
+            marks = marks_of(tokens) if marks is None else marks
             signs[self.marks.take(self.marks.searchsorted(marks), mode="clip") == marks] = Sign.SURE
         signs[tokens.lengths == 0] = Sign.EMPTY
         if self.look and len(unknown := np.flatnonzero(signs == Sign.NO)):

@@ -61,14 +61,17 @@ def open_target(
     nbits: int | None = None,
     privacy: Privacy | None = None,
 ) -> Target:
-    """Open a target in the source's format, unless its name or a conversion asks for another."""
+    """Open a target in the source's format, unless its name or a conversion asks for another.
+
+    :param privacy: that of the documents. The default is the source's.
+    """
     address = address_of(target, "the target")
     opened = _named_target(address, source)
     if opened is None:
         path = as_path(address.place)
         is_plain = is_conversion or path.suffix.lower() in (".npz", ".npy", ".parquet")
         opened = FileTarget(path) if is_plain or not source else target_like(source, path, nbits)
-    opened.source, opened.privacy = source, Privacy.of(source, privacy)
+    opened.source, opened.privacy = source, privacy or Privacy.of(source)
     opened.is_shrunk = not is_conversion
     if nbits is not None and not opened.takes_nbits:
         raise InputError("nbits applies to a PLAID target, made from a PLAID index; drop it")

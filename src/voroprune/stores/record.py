@@ -144,8 +144,8 @@ class RecordCopier:
     def noting(self, batch: Collection) -> Collection:
         """Note a batch as the source has it, and return it unchanged."""
         if self._earlier:
-            self._marks.append(marks_of(batch))
-            self._signs.append(self._recogniser.signs(batch))
+            self._marks.append(marks := marks_of(batch))
+            self._signs.append(self._recogniser.signs(batch, marks))
             self._looks.append(looks_of(batch, self._earlier.look))
         return batch
 

@@ -10,10 +10,9 @@ _STANDARD_ERRORS = 3
 _PRECISION = 1 / 256
 
 
-def cut_for_error(ranked: Ranked, budget: Budget, bound: float) -> Cut:
+def cut_for_error(ranked: Ranked, budget: Budget, bound: float, metrics: SampleMetrics) -> Cut:
     """Bisect on the number of vectors, shrinking only the sample at each try."""
     removals = ranked.removals(budget)
-    metrics = SampleMetrics(ranked.survey, ranked.method.settings, ranked.engine.workers.threads)
     low, high = int(removals.fewest.sum()), int(removals.most.sum())
     while high - low > high * _PRECISION:
         middle = (low + high) // 2
